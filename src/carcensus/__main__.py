@@ -1,0 +1,3 @@
+from carcensus.cli.main import main
+
+main()

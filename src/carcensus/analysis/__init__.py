@@ -1,0 +1,1 @@
+"""Area estimates, spatial statistics, prediction and validation."""

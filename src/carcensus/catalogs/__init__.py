@@ -1,0 +1,1 @@
+"""Vehicle classes, their attributes, fleet priors and name matching."""

@@ -1,0 +1,1 @@
+"""Files, manifests, EXIF and panoramas, as a stream of frames."""

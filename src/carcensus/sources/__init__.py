@@ -1,0 +1,1 @@
+"""Outside services: streets, street imagery and the US Census."""

@@ -1,0 +1,1 @@
+"""The survey store, and the scan that fills it."""

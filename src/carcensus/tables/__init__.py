@@ -1,0 +1,1 @@
+"""Tables and boundary files, read as people save them."""

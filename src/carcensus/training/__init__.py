@@ -1,0 +1,1 @@
+"""Labelled sets, fitting, distillation and evaluation."""

@@ -1,0 +1,1 @@
+"""Footage: decoding, GPS tracks and tracking."""

@@ -1,0 +1,1 @@
+"""Pixels to detections: the detector, the encoder and the heads."""

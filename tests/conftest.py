@@ -1,0 +1,32 @@
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+settings.register_profile("seeded", derandomize=True, max_examples=50, deadline=None, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def real_data():
+    """The folder of other people's photos and tables, which is not part of the project."""
+    folder = Path(__file__).parents[2] / "shared" / "data"
+    if not folder.is_dir():
+        pytest.skip("the real data sets (../shared/data) are not beside the checkout")
+    return folder
+
+
+@pytest.fixture(scope="session")
+def cli():
+    """Run the real command in a new process."""
+
+    def run(*arguments, expect=0, **options):
+        command = [sys.executable, "-m", "carcensus", *map(str, arguments)]
+        result = subprocess.run(command, capture_output=True, text=True, check=False, **options)
+        assert result.returncode == expect, result.stderr
+        assert "Traceback" not in result.stderr
+        return result
+
+    return run
