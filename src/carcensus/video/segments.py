@@ -1,0 +1,76 @@
+"""Cut footage into runs that end at a key frame, the only kind of frame that the detector must see."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+from carcensus.video.reader import Pixels, Sample
+
+KEY_INTERVAL_S = 1.0
+SPARSE_S = 0.3
+"""Boxes cannot be carried reliably between frames further apart, so each of them is a key frame."""
+IDLE_INTERVAL_S = 10.0
+MAX_GAP_S = 5.0
+"""A longer wait between two frames is missing footage."""
+
+CHANGED_LEVELS = 16
+CHANGED_WINDOW_PX = 8
+CHANGED_SHARE = 0.4
+"""A change fills this much of a window. Noise, rain and the digits of a burnt-in clock do not."""
+
+
+@dataclass(frozen=True, slots=True)
+class Segment:
+    """Samples from the end of the previous segment up to the next. A lone sample follows a gap."""
+
+    samples: list[Sample]
+    changed: bool
+    """If False, nothing has changed since the last key frame, and only the two ends are kept."""
+
+    @property
+    def times_s(self) -> NDArray[np.float64]:
+        return np.array([sample.time_s for sample in self.samples])
+
+
+def segments(samples: Iterable[Sample]) -> Iterator[Segment]:
+    """Group samples, so that a key frame comes each second while anything changes, and never otherwise."""
+    run: list[Sample] = []
+    key, changed = np.empty((0, 0), np.uint8), False
+    for sample in samples:
+        step_s = sample.time_s - run[-1].time_s if run else np.inf
+        if step_s > MAX_GAP_S:
+            if len(run) > 1:
+                yield Segment(run, changed)
+            run, changed = [], True
+        elif not changed:
+            changed = _differs(key, grey(sample.small))
+            if changed and len(run) > 1:
+                yield Segment(run, changed=False)
+            run = run[-1:] if changed else run[:1]
+        run.append(sample)
+        interval_s = KEY_INTERVAL_S if changed else IDLE_INTERVAL_S
+        if sample.time_s - run[0].time_s >= interval_s - 0.03 or (changed and step_s > SPARSE_S):
+            yield Segment(run, changed)
+            key = grey(sample.small) if changed else key
+            run, changed = [sample], False
+    if len(run) > 1:
+        yield Segment(run, changed)
+
+
+def grey(pixels: Pixels) -> Pixels:
+    """A smooth grey copy of half the size."""
+    return cv2.pyrDown(cv2.cvtColor(pixels, cv2.COLOR_RGB2GRAY))
+
+
+def change_mask(first: Pixels, second: Pixels) -> NDArray[np.bool_]:
+    """Where two grey pictures differ, apart from a change of exposure."""
+    gain = np.median((first[::8, ::8] + 8.0) / (second[::8, ::8] + 8.0))
+    return cv2.absdiff(first, cv2.convertScaleAbs(second, alpha=gain, beta=8 * gain - 8)) > CHANGED_LEVELS
+
+
+def _differs(first: Pixels, second: Pixels) -> bool:
+    shares = cv2.blur(change_mask(first, second).astype(np.float32), (CHANGED_WINDOW_PX,) * 2)
+    return bool(shares.max() >= CHANGED_SHARE)
