@@ -1,0 +1,54 @@
+"""Area identifiers, which are text: `02134` survives a spreadsheet, a float column or a census prefix."""
+
+import re
+
+import pandas as pd
+
+from carcensus.tables.layout import plain_name
+
+# Names of identifier columns, most specific first, with the widths that their all-digit codes come in.
+ID_NAMES: dict[str, tuple[int, ...]] = {
+    r"area|areaid": (),
+    r"geoid\d*|fips(code)?": (2, 5, 7, 11, 12, 15),
+    r"(census)?tract(id|fips)?": (6, 11),
+    r"(zcta|zip)(5|code|codetabulationarea)?(ce)?\d*": (5,),
+    r"post(al)?code|plz|h3(index|cell)?|areacode|code": (),
+}
+
+
+def find_id_column(table: pd.DataFrame) -> str | None:
+    """The column whose name says that it identifies areas. `AREA` in square metres does not."""
+    for pattern in ID_NAMES:
+        for name in table.columns:
+            named = re.fullmatch(pattern, plain_name(name))
+            if named and not table[name].head(100).astype("str").str.fullmatch(r"\d+\.\d*[1-9]\d*").all():
+                return str(name)
+    return None
+
+
+def area_ids(column: pd.Series) -> pd.Series:
+    """Identifiers as text, without `8600000US` or `ZCTA5`, and with any zeros that a code has lost."""
+    codes, distinct = pd.factorize(column)
+    ids = pd.Series(distinct).astype("str").str.strip().str.normalize("NFC")
+    ids = ids.str.replace(r"^(?:\d{3}[0-9A-Z]{2,4}US|ZCTA5 )(\d+)$", r"\1", regex=True)
+    ids = ids.str.replace(r"^(\d+)\.0$", r"\1", regex=True)
+    name = plain_name(column.name)
+    widths = next((widths for pattern, widths in ID_NAMES.items() if re.fullmatch(pattern, name)), ())
+    if widths == (5,):
+        ids = ids.str.replace(r"^(\d{5})-\d{4}$", r"\1", regex=True)
+    digits = ids.str.fullmatch(r"\d+")
+    longest = ids[digits].str.len().max()
+    if width := next((width for width in widths if longest <= width <= longest + 2), None):
+        ids = ids.mask(digits, ids.str.zfill(width))
+    return pd.Series(ids.array.take(codes, allow_fill=True), index=column.index, name=column.name)
+
+
+def join_keys(ids: pd.Series) -> pd.Series:
+    """A form of each identifier on which two tables agree, whatever their case, accents or leading zeros."""
+    keys = area_ids(ids).str.normalize("NFKD").str.lower().str.replace("[\u0300-\u036f'’]", "", regex=True)
+    keys = (
+        keys.str.replace(r"\.(\D|$)", r" \1", regex=True)
+        .str.replace(r"[\s_,-]+", " ", regex=True)
+        .str.strip()
+    )
+    return keys.str.replace(r"^0+(\d+)$", r"\1", regex=True)

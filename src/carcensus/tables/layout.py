@@ -1,0 +1,122 @@
+"""Find the table among the cells of a sheet: its header, and the rows around it that are not data."""
+
+import re
+import unicodedata
+from collections.abc import Sequence
+
+import pandas as pd
+
+from carcensus.errors import InputError
+from carcensus.progress import note
+
+SAMPLE_ROWS = 100
+Rows = Sequence[Sequence[str]]
+
+_NUMBER = re.compile(r"[-+−($€£]*\d[\d.,' \xa0]*(e[-+]?\d+)?[%)+-]?", re.IGNORECASE)
+_YEAR = re.compile(r"(19|20)\d\d")
+_UNIT = re.compile(r"[(\[]\D*[)\]]|-|[%°$€£]|deg(rees)?|usd|eur|dollars|k?m|count|text|units?", re.IGNORECASE)
+_TOTAL = re.compile(r"((grand )?totals?|sum):?", re.IGNORECASE)
+# A sentence or a marked note, but not a long file name.
+_FOOTNOTE = re.compile(r"(?!.*\.\w{2,4}$)(\S+\s+){4}|\*|# |```|(notes?|sources?)\s*:", re.IGNORECASE)
+
+
+def plain_name(name: object) -> str:
+    """A name without its case, accents, spaces and punctuation."""
+    return "".join(filter(str.isalnum, unicodedata.normalize("NFKD", str(name)).casefold()))
+
+
+def count_expected(row: Sequence[str], expected: set[str]) -> int:
+    """How many of the expected column names a row holds."""
+    return len(expected.intersection(map(plain_name, row)))
+
+
+def header_row(rows: Rows, expected: set[str]) -> int:
+    """The position of the header: the fullest row of names above the first row of data."""
+    filled = [[cell.strip() for cell in row if cell.strip()] for row in rows]
+    if not any(filled):
+        raise InputError("the file is empty")
+    widest = max(map(len, filled))
+    hits = [count_expected(row, expected) for row in filled]
+    is_names = [all(_YEAR.fullmatch(cell) or not _NUMBER.fullmatch(cell) for cell in row) for row in filled]
+    used = [i for i, row in enumerate(filled) if row]
+    data = next((i for i in used if len(filled[i]) > max(2, widest / 2) and not is_names[i]), None)
+    above = [i for i in used if is_names[i] and (data is None or i < data)]
+    wide = [i for i in used if 2 * len(filled[i]) > widest] or used
+
+    def merit(i: int) -> tuple[bool, int, int, bool]:
+        # The first column is not counted, because an exported index has no name.
+        names = sum(bool(cell.strip()) for cell in rows[i][1:])
+        leads_numbers = i + 1 < len(rows) and not is_names[i + 1]
+        after_gap = i > 0 and not filled[i - 1] and leads_numbers and i < len(rows) / 2 and widest <= 2
+        return hits[i] > 0 and len(filled[i]) >= min(2, widest), hits[i] * (i in wide), names, after_gap
+
+    candidates = above + [i for i in used if hits[i] > 1]
+    best = max(sorted(candidates), key=merit, default=wide[0])
+    return (
+        best if hits[best] or best in wide or len(rows[best]) >= widest > 1 < len(filled[best]) else wide[0]
+    )
+
+
+def stripped(column: pd.Series) -> pd.Series:
+    """Cells without outer spaces, or the apostrophe that keeps a spreadsheet from seeing a formula."""
+    column = column.str.strip()
+    if column.str.startswith("'").any():
+        column = column.str.replace(r"^'([=+@-])", r"\1", regex=True)
+    empty = column == ""
+    return column.mask(empty) if empty.any() else column
+
+
+def tidy(grid: pd.DataFrame) -> pd.DataFrame:
+    """Turn cells, header first, into a table with unique names and only its rows of data."""
+    columns: dict[str, pd.Series] = {}
+    for position, (_, cells) in enumerate(grid.items(), 1):
+        column = stripped(cells)
+        heading, body = column.iloc[0], column.iloc[1:]
+        if pd.isna(heading) and body.isna().all():
+            continue
+        name = f"column_{position}" if pd.isna(heading) else " ".join(heading.split())
+        columns[f"{name}_{position}" if name in columns else name] = body
+    table = pd.DataFrame(columns, copy=False).rename_axis("line")
+    blank = table.isna().all(axis=1)
+    table = table[~blank] if blank.any() else table
+    return _without_footer(table.iloc[1:] if _has_second_header(table) else table)
+
+
+def _has_second_header(table: pd.DataFrame) -> bool:
+    """Whether the first row holds units, or the long labels of a US Census download."""
+    if table.empty:
+        return False
+    first = table.iloc[0].dropna()
+    census = any(plain_name(name) == "geoid" and cell in ("Geography", "id") for name, cell in first.items())
+    return census or all(_UNIT.fullmatch(cell) for cell in first)
+
+
+def _without_footer(table: pd.DataFrame) -> pd.DataFrame:
+    end = len(table)
+    while end > 1 and table.shape[1] > 1:
+        cells = table.iloc[end - 1].dropna()
+        if _TOTAL.fullmatch(cells.iloc[0]):
+            note(f"Line {table.index[end - 1]} is a row of totals and is left out.")
+        elif len(cells) > 1 or not _FOOTNOTE.match(cells.iloc[0]):
+            break
+        end -= 1
+    return table.iloc[:end]
+
+
+def decimal_marks(rows: Rows, separator: str) -> str:
+    """The marks that may be decimal in this file, for columns such as `1.234` that do not show it."""
+    numbers = [cell.strip() for row in rows for cell in row if _NUMBER.fullmatch(cell.strip())]
+    shown = [mark for mark in ".," if any(re.fullmatch(shows_decimal(mark), cell) for cell in numbers)]
+    if len(shown) == 1:
+        return shown[0]
+    in_doubt = separator == ";" or (separator != "," and any("," in cell for cell in numbers))
+    return ".," if in_doubt else "."
+
+
+def shows_decimal(mark: str) -> str:
+    """A pattern for numbers in which `mark` can only be the decimal mark."""
+    other = "," if mark == "." else "."
+    return (
+        rf"[-+]?(?:\d*[{mark}](?:\d{{1,2}}|\d{{4,}})|(?:0?|\d{{4,}})[{mark}]\d+"
+        rf"|\d+(?:[{other}]\d{{3}})+[{mark}]\d+|\d{{1,3}}(?:[{other}]\d{{3}}){{2,}}|\d*[{mark}]\d+e[-+]?\d+)"
+    )
