@@ -1,0 +1,118 @@
+"""Manifests: tables that list photos, with where and when each was taken."""
+
+# ruff: noqa: PTH  (pathlib is several times slower, and these run once for each of millions of files)
+import os
+from collections.abc import Iterator, Mapping
+from datetime import timedelta, timezone
+from pathlib import Path
+
+import pandas as pd
+
+from carcensus.errors import InputError, require_choice
+from carcensus.imagery.frame import Capture
+from carcensus.tables.columns import (
+    LATITUDE,
+    LONGITUDE,
+    find_column,
+    parse_numbers,
+    parse_positions,
+    parse_times,
+    refuse_cell,
+)
+from carcensus.tables.read import read_table
+
+ALIASES = {
+    "path": ("path", "file_path", "image_path", "file", "filename", "image", "photo", "source_file", "url"),
+    "lat": LATITUDE,
+    "lon": LONGITUDE,
+    "heading": ("heading", "heading_deg", "compass_angle", "bearing", "azimuth", "gps_img_direction"),
+    "time": (
+        "time", "taken_at", "datetime_local", "datetime", "captured_at", "timestamp",
+        "date_time_original", "date_taken", "date",
+    ),
+    "fov": ("fov", "fov_deg", "hfov", "field_of_view"),
+    "projection": ("projection", "projection_type", "camera_type", "is_pano", "panorama"),
+    "sequence": ("sequence", "sequence_id", "collection", "drive"),
+    "creator": ("creator", "creator_username", "contributor", "author", "photographer"),
+    "licence": ("licence", "license"),
+}  # fmt: skip
+PANORAMIC = ("spherical", "equirectangular", "panorama", "360", "true", "yes", "1")
+CHUNK_ROWS = 10_000
+
+
+def read_manifest(path: Path, columns: Mapping[str, str]) -> Iterator[tuple[str, Capture]]:
+    """Check a whole manifest now, then yield each row's absolute path or URL and its facts.
+
+    `columns` maps the names in ALIASES to the table's own, where those cannot be guessed.
+    """
+    for role in columns:
+        require_choice("a manifest column", role, ALIASES)
+    table = read_table(path, expect=[*columns.values(), *ALIASES["path"], *ALIASES["lat"], *ALIASES["lon"]])
+    facts = _facts(table, columns)
+    return _rows(facts, _base_folder(path, facts["path"]))
+
+
+def _facts(table: pd.DataFrame, columns: Mapping[str, str]) -> pd.DataFrame:
+    chosen = {role: find_column(table, name) for role, name in columns.items()}
+    names = {role: find_column(table, *aliases, required=False) for role, aliases in ALIASES.items()} | chosen
+    if names["path"] is None:
+        raise InputError(
+            f"{table.attrs['source']} has no column that names the photos, among "
+            f"{', '.join(table.columns[:20])}. Call it 'path', or say which it is with --column path=NAME"
+        )
+    blank = pd.Series(None, index=table.index, dtype="str")
+    cells = {role: table[name] if name else blank for role, name in names.items()}
+    if cells["path"].isna().any():
+        refuse_cell(cells["path"].fillna(""), cells["path"].isna(), "names no photo")
+    facts = pd.DataFrame({"path": cells["path"]})
+    facts["lat"], facts["lon"] = parse_positions(table, chosen.get("lat"), chosen.get("lon"), required=False)
+    # Several services write -1 for an unknown heading.
+    facts["heading"] = parse_numbers(cells["heading"], grouped=False).replace(-1, float("nan")) % 360
+    facts[["taken_at", "utc_offset_min"]] = parse_times(_time_cells(table, cells["time"], "time" in chosen))
+    facts["fov"] = parse_numbers(cells["fov"], grouped=False)
+    facts["fov"] = facts["fov"].mask(cells["projection"].str.lower().isin(PANORAMIC), 360)
+    wrong = (facts["fov"] <= 0) | (facts["fov"] > 360)
+    if wrong.any():
+        refuse_cell(cells["fov"], wrong, "is not a field of view between 0 and 360 degrees")
+    return facts.assign(**{role: cells[role] for role in ("sequence", "creator", "licence")})
+
+
+def _time_cells(table: pd.DataFrame, times: pd.Series, chosen: bool) -> pd.Series:
+    """The time column, joined to the date where spreadsheets keep the two apart."""
+    date = find_column(table, "date", required=False)
+    if chosen or date in (None, times.name) or not times.dropna().str.match(r"\d\d?:\d\d").all():
+        return times
+    return (table[date] + " " + times).fillna(table[date]).rename(date)
+
+
+def _base_folder(manifest: Path, paths: pd.Series) -> str:
+    """Paths count from the manifest's folder, unless they exist only from the working folder."""
+    folders = [os.path.abspath(manifest.parent), str(Path.cwd())]
+    sample = [path for path in paths[:100] if "://" not in path]
+    found = (folder for folder in folders if any(os.path.exists(_joined(folder, path)) for path in sample))
+    return next(found, folders[0])
+
+
+def _joined(folder: str, path: str) -> str:
+    if "://" in path:
+        return path
+    joined = os.path.join(folder, os.path.expanduser(path))
+    if "\\" in path and not os.path.exists(joined):
+        joined = os.path.join(folder, path.replace("\\", "/"))
+    return os.path.normpath(joined)
+
+
+def _rows(facts: pd.DataFrame, folder: str) -> Iterator[tuple[str, Capture]]:
+    for start in range(0, len(facts), CHUNK_ROWS):
+        chunk = facts[start : start + CHUNK_ROWS]
+        values = {
+            name: cells.to_numpy(object, na_value=None) for name, cells in chunk.items() if name != "taken_at"
+        }
+        clocks = chunk["taken_at"].to_numpy("datetime64[us]").tolist()
+        offsets = values.pop("utc_offset_min")
+        zones = {minutes: timezone(timedelta(minutes=int(minutes))) for minutes in set(offsets) - {None}}
+        for clock, offset, path, lat, lon, heading, *rest in zip(
+            clocks, offsets, *values.values(), strict=True
+        ):
+            taken_at = clock and clock.replace(tzinfo=zones.get(offset))
+            yield _joined(folder, path), Capture(lat, lon, heading, taken_at, *rest)
