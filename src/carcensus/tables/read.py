@@ -3,11 +3,12 @@
 import csv
 import gzip
 import io
+import re
 import zipfile
 import zlib
 from collections.abc import Collection, Iterator
 from datetime import date
-from itertools import islice
+from itertools import islice, zip_longest
 from pathlib import Path, PurePath
 
 import charset_normalizer
@@ -15,6 +16,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
+import pyarrow.json
 import pyarrow.parquet
 
 from carcensus.errors import InputError
@@ -29,7 +31,7 @@ SEPARATORS = ",;\t|"
 
 
 def read_table(path: str | Path, *, expect: Collection[str] = ()) -> pd.DataFrame:
-    """Read CSV, TSV (plain, `.gz` or `.zip`), a workbook, Parquet, or the attributes of a map file.
+    """Read CSV, TSV (plain, `.gz` or `.zip`), a workbook, Parquet, JSON Lines or a map's attributes.
 
     Every cell is a stripped string, so that codes keep their leading zeros, and an empty cell is missing.
     The index is the line number in the file. `expect` lists column names that may occur: they pick out
@@ -44,6 +46,8 @@ def read_table(path: str | Path, *, expect: Collection[str] = ()) -> pd.DataFram
             table = _map_attributes(path)
         elif suffix in PARQUET:
             table = _parquet(_content(path))
+        elif suffix == ".jsonl":
+            table = _as_text(pyarrow.json.read_json(pa.BufferReader(_content(path))))
         elif suffix in WORKBOOKS:
             table = _workbook(_content(path), expected)
         else:
@@ -126,14 +130,13 @@ def _delimited(content: bytes, expected: set[str]) -> pd.DataFrame:
 
 
 def _separator(content: bytes) -> str:
-    """The separator that splits the most opening lines into one number of fields."""
+    """The separator that splits the most opening lines. Decimal commas do not count."""
     lines = content[: 2**20].decode(errors="ignore").splitlines()[: layout.SAMPLE_ROWS]
+    lines = [re.sub(r"(?<=\d),(?=\d)", "", line) if re.search("[;\t]", line) else line for line in lines]
 
     def consistency(separator: str) -> tuple[int, bool]:
         rows = csv.reader((line[:100_000] for line in lines), delimiter=separator, skipinitialspace=True)
-        widths = [len(row) for row in rows if row]
-        # Short rows count too, since some programs leave out the empty cells that end a row.
-        return sum(width > 1 for width in widths), separator != ","
+        return sum(len(row) > 1 for row in rows), separator != ","
 
     best = max(SEPARATORS, key=consistency)
     header_has_it = 2 * consistency(best)[0] > sum(map(bool, lines)) or best in "".join(lines[:1])
@@ -186,12 +189,13 @@ def _regular_grid(content: bytes, separator: str, first_line: int, width: int) -
 
 def _grid(rows: dict[int, list[str]]) -> pd.DataFrame:
     _require_width(max(map(len, rows.values())))
-    return pd.DataFrame(list(rows.values()), index=list(rows), dtype="str")
+    columns = zip_longest(*rows.values(), fillvalue="")
+    return pd.DataFrame(dict(enumerate(columns)), index=list(rows), dtype="str")
 
 
 def _require_aligned(grid: pd.DataFrame, width: int, separator: str) -> None:
     """Refuse a row that runs past the header: its cells have slid into the wrong columns."""
-    beyond = grid.iloc[:, width:].fillna("").apply(lambda column: column.str.strip()).ne("").any(axis=1)
+    beyond = grid.iloc[:, width:].apply(lambda column: column.str.strip()).ne("").any(axis=1)
     if beyond.any():
         raise InputError(
             f"line {beyond.idxmax()} has more fields than the header's {width}; "

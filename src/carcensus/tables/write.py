@@ -70,7 +70,7 @@ def read_metadata(path: str | Path) -> dict[str, Any]:
     elif path.suffix.lower() == ".gpkg":
         import pyogrio
 
-        text = (pyogrio.read_info(path)["dataset_metadata"] or {}).get(METADATA_KEY)
+        text = (pyogrio.read_info(path)["layer_metadata"] or {}).get(METADATA_KEY)
     else:
         text = _sidecar(path).read_bytes() if _sidecar(path).is_file() else None
     try:
@@ -161,7 +161,7 @@ def _write_map(frames: Iterator[pd.DataFrame], path: Path, layer: str, metadata:
             geometry_name="geometry",
             geometry_type="Unknown",
             crs="EPSG:4326",
-            dataset_metadata=metadata or None,
+            layer_metadata=metadata or None,
         )
     except RuntimeError as error:
         raise InputError(f"{layer}{path.suffix} cannot be written: {error}") from error
