@@ -1,6 +1,7 @@
 """What the user pointed at (folders, files, manifests, URLs) as one stream of inputs."""
 
-# ruff: noqa: PTH  (pathlib is several times slower, and these run once for each of millions of files)
+# pathlib is several times slower than os.path, and these paths come by the million.
+# ruff: noqa: PTH100, PTH110, PTH111, PTH112, PTH118, PTH119, PTH122
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field

@@ -1,6 +1,7 @@
 """Manifests: tables that list photos, with where and when each was taken."""
 
-# ruff: noqa: PTH  (pathlib is several times slower, and these run once for each of millions of files)
+# pathlib is several times slower than os.path, and these paths come by the million.
+# ruff: noqa: PTH100, PTH110, PTH111, PTH118
 import os
 from collections.abc import Iterator, Mapping
 from datetime import timedelta, timezone
