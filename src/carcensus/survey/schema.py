@@ -13,10 +13,7 @@ IMAGES = pa.schema(
         ("image_id", pa.string()),  # from the content; null where the file could not be read
         ("status", pa.string()),
         ("reason", pa.string()),
-        (
-            "media",
-            pa.string(),
-        ),  # photo, panorama, dashcam (one sampled frame) or footage (a stretch of video)
+        ("media", pa.string()),  # photo, panorama, dashcam (a sampled frame) or footage (a stretch)
         ("lat", pa.float64()),
         ("lon", pa.float64()),
         ("heading_deg", pa.float32()),
@@ -30,6 +27,9 @@ IMAGES = pa.schema(
         ("camera", pa.string()),
         ("start_s", pa.float64()),  # video: where in the file this row begins
         ("end_s", pa.float64()),
+        ("file_id", pa.string()),  # from the whole file's content; a photo's image_id
+        ("file_stamp", pa.int64()),  # digest of size and modification time, to notice a change unread
+        ("manifest_stamp", pa.int64()),  # digest of what a manifest said of the file
     ]
 )
 
@@ -75,3 +75,10 @@ TRACKS = pa.schema(
 )
 
 TABLES = {"images": IMAGES, "cars": CARS, "tracks": TRACKS}
+
+
+def conform(table: str, rows: pa.Table) -> pa.Table:
+    """`rows` with exactly the table's columns and types. Columns that it lacks are null."""
+    schema = TABLES[table]
+    columns = [rows[name] if name in rows.column_names else pa.nulls(len(rows)) for name in schema.names]
+    return pa.table(columns, names=schema.names).cast(schema)

@@ -1,0 +1,88 @@
+"""`carcensus scan`."""
+
+import json
+import signal
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from typer import Option
+
+import carcensus
+from carcensus.cli import options
+
+
+def _video(metavar: str, text: str, default: str | bool = False) -> typer.models.OptionInfo:
+    return Option(metavar=metavar, help=text, show_default=default, rich_help_panel="Video")
+
+
+def command(
+    inputs: options.Inputs,
+    output: Annotated[str, Option("--output", "-o", metavar="SURVEY", help="The survey to make or add to.")],
+    quality: options.Quality = None,
+    fleet: options.Fleet = None,
+    model: options.Model = None,
+    catalog: options.CatalogFile = None,
+    device: options.Device = "cpu",
+    cropped: options.Cropped = False,
+    column: Annotated[
+        list[str] | None,
+        Option(metavar="FIELD=NAME", help="A manifest's own name for a column, as in lat=Y."),
+    ] = None,
+    limit: Annotated[int | None, Option(metavar="N", help="Scan N photos and estimate the rest.")] = None,
+    workers: Annotated[
+        int | None, Option(metavar="N", help="Photos scanned at once.", show_default="one a core")
+    ] = None,
+    ray: Annotated[str | None, Option(metavar="local|ADDRESS", help="Scan on a Ray cluster.")] = None,
+    verify: Annotated[
+        bool, Option("--verify", help="Check every stored byte, and redo what is damaged.")
+    ] = False,
+    as_json: options.Json = False,
+    camera: Annotated[str | None, _video("NAME", "The camera that recorded every file.")] = None,
+    start: Annotated[str | None, _video("TIME", "Time of the first frame, as in 2024-05-01T14:00.")] = None,
+    timezone: Annotated[str | None, _video("ZONE", "The camera's zone, as in Europe/London.")] = None,
+    heading_deg: Annotated[float | None, _video("DEG", "Compass bearing that a fixed camera faces.")] = None,
+    gpx: Annotated[Path | None, _video("FILE", "A GPS track that places dashcam frames.")] = None,
+    gpx_offset_s: Annotated[
+        float | None, _video("S", "Add this to the camera's clock to get the track's.")
+    ] = None,
+    spacing_m: Annotated[float | None, _video("M", "Distance between dashcam frames.", "10")] = None,
+    frames_per_s: Annotated[float | None, _video("N", "Frames of a fixed camera to follow.", "10")] = None,
+    first_s: Annotated[float | None, _video("S", "Read only the start of each file, for now.")] = None,
+) -> None:
+    """Find the vehicles in photos or video and store them. Run it again to resume or add."""
+    from carcensus.video.options import VideoOptions
+
+    video = VideoOptions(
+        camera, start, timezone, heading_deg, gpx, gpx_offset_s, spacing_m, frames_per_s, first_s
+    )
+    # A job scheduler's stop is treated like Ctrl-C, which commits what is done.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        summary = carcensus.scan(
+            inputs,
+            output,
+            quality=quality,
+            fleet=fleet,
+            model=model,
+            catalog=catalog,
+            device=device,
+            cropped=cropped,
+            columns=parse_columns(column),
+            video=video,
+            limit=limit,
+            workers=workers,
+            ray=ray,
+            verify=verify,
+        )
+    except KeyboardInterrupt:
+        typer.echo("Stopped. What was scanned is kept, and the same command carries on from there.", err=True)
+        raise typer.Exit(130) from None
+    typer.echo(json.dumps(summary.to_dict()) if as_json else summary)
+
+
+def parse_columns(pairs: list[str] | None) -> dict[str, str] | None:
+    for pair in pairs or []:
+        if not all(pair.partition("=")):
+            raise carcensus.InputError(f"--column takes FIELD=NAME, as in lat=Latitude; got {pair!r}")
+    return dict(pair.split("=", 1) for pair in pairs) if pairs else None

@@ -1,0 +1,242 @@
+"""Photos and video in, a survey out."""
+
+import os
+import time
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import closing
+from dataclasses import asdict, dataclass
+from datetime import timedelta
+from itertools import chain
+from pathlib import Path
+from typing import Any
+
+from rich.filesize import decimal
+
+from carcensus import progress
+from carcensus.errors import InputError, require_extra
+from carcensus.imagery.inputs import Input, list_inputs
+from carcensus.parallel import usable_cores
+from carcensus.survey import examine
+from carcensus.survey.backlog import Backlog, find_backlog
+from carcensus.survey.examine import Examiner
+from carcensus.survey.folder import Folder
+from carcensus.survey.ledger import Ledger, ledger
+from carcensus.survey.models import MakeRecogniser, Models, fleet_setting, model_setting, refuse_conflicts
+from carcensus.survey.recorder import Recorder
+from carcensus.survey.rows import Source
+from carcensus.survey.store import Survey, is_survey, require_unused
+from carcensus.video.options import VideoOptions
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """What the photos that a pilot left out would take, at the pilot's rate."""
+
+    photos: int
+    seconds: float
+    disk_bytes: int
+
+    def __str__(self) -> str:
+        duration = timedelta(seconds=round(self.seconds))
+        return f"{self.photos:,} photos are left: about {duration} and {decimal(self.disk_bytes)} more."
+
+
+@dataclass(frozen=True)
+class ScanSummary(Ledger):
+    """The ledger of the whole survey, and what this scan did."""
+
+    survey: Survey
+    examined: int
+    """Photos that this scan read."""
+    moved: int
+    estimate: Estimate | None
+
+    def to_dict(self) -> dict[str, Any]:
+        estimate = self.estimate and asdict(self.estimate)
+        return vars(self) | {"survey": self.survey.location, "estimate": estimate}
+
+    def __str__(self) -> str:
+        lines = [f"Survey {self.survey.location}", super().__str__()]
+        if self.moved:
+            lines.append(f"{self.moved:,} files had moved; their paths are updated.")
+        if self.failed:
+            lines.append(
+                f"`carcensus export {self.survey.location} images -o images.csv` names each failure."
+            )
+        if self.estimate:
+            lines.append(f"{self.estimate} Repeat the scan without --limit.")
+        return "\n".join(lines)
+
+
+def scan(
+    inputs: str | Path | Iterable[str | Path] | Iterable[Input],
+    output: str | Path,
+    *,
+    quality: str | None = None,
+    fleet: str | Path | None = None,
+    model: str | Path | None = None,
+    catalog: str | Path | None = None,
+    device: str = "cpu",
+    cropped: bool = False,
+    columns: Mapping[str, str] | None = None,
+    video: VideoOptions | None = None,
+    limit: int | None = None,
+    workers: int | None = None,
+    ray: str | None = None,
+    verify: bool = False,
+    make_recogniser: MakeRecogniser | None = None,
+) -> ScanSummary:
+    """Find the vehicles in `inputs` and store them in the survey at `output`, a folder or an fsspec URL.
+
+    `inputs` are folders, photos, videos, manifests or URLs, or a stream of `Input`. Scanning again resumes,
+    adds what is new, follows files that have moved and redoes those that have changed.
+
+    `quality` (fast or best), `model` (a pack), `catalog` (a table of classes) and `cropped` (each image is
+    one vehicle) are fixed by a survey's first scan. `fleet` becomes its default fleet, and may change.
+    `columns` names a manifest's columns, as in `{"lat": "GPS Y"}`, and `video` describes the videos.
+    `limit` scans that many photos, spread evenly, and estimates the rest. `workers` is the number of photos
+    in hand at once, one for each core by default. `ray` is "local" or a cluster's address. `verify` checks
+    every stored byte first. `make_recogniser` is called in place of `Recogniser`, with the same options.
+    """
+    for name, value in (("limit", limit), ("workers", workers)):
+        if value is not None and value < 1:
+            raise InputError(f"{name} must be at least 1; got {value}")
+    if ray:
+        require_extra("ray", "ray", "Scanning with Ray")
+    folder, video = Folder(output), video or VideoOptions()
+    items = _listed(inputs, columns, folder)
+    running = {"device": device, "workers": workers}
+    if is_survey(folder):
+        survey = Survey(output)
+        refuse_conflicts(survey, quality=quality, cropped=cropped, catalog=catalog)
+        models = Models.of(survey, make_recogniser, model=model, **running)
+        if model_setting(model) not in (None, survey.meta["settings"]["model"]):
+            models()  # refuses any pack but the survey's own under a new name
+    else:
+        require_unused(folder)
+        settings = {"quality": quality or "fast", "model": model_setting(model)}
+        # Under Ray the device is the workers'; this machine may have no GPU.
+        first = Models(
+            make_recogniser, catalog=catalog, **settings, **(running | {"device": "cpu"} if ray else running)
+        )
+        settings |= {"cropped": cropped, "fleet": fleet_setting(fleet, first().catalog)}
+        survey = Survey.create(
+            output, catalog=first().catalog, settings=settings, provenance=first().provenance
+        )
+        models = Models.of(survey, make_recogniser, **running) if ray else first
+
+    with survey.writing() as writer:
+        if fleet is not None:
+            survey.set_fleet(fleet_setting(fleet, survey.catalog))
+        writer.set_damage_aside(verify=verify)
+        writer.join_small_batches()
+        recorder = Recorder(writer)
+        backlog = find_backlog(items, recorder)
+        _check_options(backlog, video, limit)
+        try:
+            for item in backlog.others:
+                recorder.record(examine.skipped(item))
+            examiner = Examiner(models, recorder.originals, survey.meta["settings"]["cropped"])
+            estimate = _scan_photos(backlog, examiner, recorder, survey, limit=limit, ray=ray)
+            videos = [] if limit else _admit_videos(backlog, recorder)
+        finally:
+            recorder.commit()
+        if videos:
+            from carcensus.survey.footage import scan_videos
+
+            scan_videos(videos, survey, models, video)
+        examined = len(backlog.photos) - (estimate.photos if estimate else 0)
+        counts = vars(ledger(survey))
+    return ScanSummary(**counts, survey=survey, examined=examined, moved=recorder.moved, estimate=estimate)
+
+
+def _listed(inputs: Any, columns: Mapping[str, str] | None, output: Folder) -> Iterator[Input]:
+    """The inputs, less the survey's own files. A mistake in them is raised here, before anything is made."""
+    given = iter([inputs] if isinstance(inputs, str | os.PathLike) else inputs)
+    first = next(given, None)
+    if isinstance(first, Input):
+        if columns:
+            raise InputError("column names apply to a manifest, and none of the inputs is one")
+        items: Iterator[Input] = chain([first], given)
+    else:
+        items = list_inputs([] if first is None else [first, *given], columns=columns)
+    inside = output.location + "/"
+    wanted = (item for item in items if item.media != "other" or not item.path.startswith(inside))
+    for item in wanted:
+        return chain([item], wanted)
+    raise InputError("there is nothing to scan: the inputs hold no files")
+
+
+def _check_options(backlog: Backlog, video: VideoOptions, limit: int | None) -> None:
+    if video.given and not backlog.has_videos:
+        raise InputError(f"{', '.join(video.given)} would do nothing: none of the inputs is a video")
+    if limit and backlog.has_videos:
+        if not backlog.photos:
+            raise InputError("--limit takes a sample of photos; to try a part of each video, use --first-s")
+        progress.note("The videos are left for a scan without --limit")
+    if backlog.repeated:
+        progress.note(f"{backlog.repeated:,} inputs repeat an earlier path; each file counts once")
+    if backlog.changed:
+        progress.note(f"{backlog.changed:,} files have changed and are scanned again")
+
+
+def _scan_photos(
+    backlog: Backlog,
+    examiner: Examiner,
+    recorder: Recorder,
+    survey: Survey,
+    *,
+    limit: int | None,
+    ray: str | None,
+) -> Estimate | None:
+    waiting = len(backlog.photos)
+    total = min(limit or waiting, waiting)
+    if not total:
+        return None
+    sample = (item for at, item in enumerate(backlog.photos) if at * total % waiting < total)
+    options = examiner.models.options
+    if ray:
+        from carcensus.survey.cluster import examine_on_ray
+
+        outcomes = examine_on_ray(sample, examiner, address=ray, total=total)
+    else:
+        outcomes = examine.on_threads(sample, examiner, read_ahead=backlog.has_urls)
+    size_before, started_at = _size(survey), time.monotonic()
+    # The first round of photos waits for the models to load, so the clock restarts after it.
+    warm_up = min(options["workers"] or usable_cores(), total // 2)
+    with closing(outcomes), progress.track("Scanning", total) as advance:
+        for done, outcome in enumerate(outcomes, 1):
+            recorder.record(outcome)
+            advance(1)
+            if done == warm_up:
+                started_at = time.monotonic()
+    if total == waiting:
+        return None
+    seconds_each = (time.monotonic() - started_at) / (total - warm_up)
+    recorder.commit()
+    left = waiting - total
+    return Estimate(left, left * seconds_each, left * (_size(survey) - size_before) // total)
+
+
+def _admit_videos(backlog: Backlog, recorder: Recorder) -> list[Source]:
+    """Each distinct video once. Copies and unreadable files get their rows here."""
+    videos = {source.file_id: source for source in backlog.begun_videos}
+    with progress.track("Checking videos", len(backlog.new_videos)) as advance:
+        for item in backlog.new_videos:
+            try:
+                source = examine.identified(item)
+            except ConnectionError:
+                raise
+            except OSError as error:
+                recorder.record(
+                    examine.failed(Source(item), f"the file cannot be read: {error.strerror or error}")
+                )
+            else:
+                if recorder.admit_video(source):
+                    videos.setdefault(source.file_id, source)
+            advance(1)
+    return list(videos.values())
+
+
+def _size(survey: Survey) -> int:
+    return sum(shard.size for shard in survey.shards())
