@@ -11,11 +11,13 @@ import cv2
 import fsspec
 import numpy as np
 from av.video.reformatter import VideoReformatter
+from fsspec.utils import get_protocol
 from numpy.typing import NDArray
 from PIL import Image
 
 from carcensus.errors import InputError
 from carcensus.imagery.frame import Capture, Frame
+from carcensus.imagery.inputs import local_path
 
 Pixels = NDArray[np.uint8]
 
@@ -43,9 +45,9 @@ class Sample:
     _decoded: av.VideoFrame
     _turns: int
 
-    def frame(self, capture: Capture | None = None) -> Frame:
+    def frame(self, capture: Capture | None = None, *, max_side: int = MAX_KEPT_SIDE) -> Frame:
         """The full picture."""
-        shrink = min(1, MAX_KEPT_SIDE / max(self.size))
+        shrink = min(1, max_side / max(self.size))
         pixels = _upright(VideoReformatter(), self._decoded, self._turns, self.size, shrink)
         return Frame(Image.fromarray(pixels), self.size, capture or Capture())
 
@@ -64,7 +66,8 @@ class Video:
     def __init__(self, path: str) -> None:
         with ExitStack() as stack:
             try:
-                file = stack.enter_context(fsspec.filesystem(fsspec.utils.get_protocol(path)).open(path))
+                name = local_path(path)  # not fsspec.open, which reads [ and * in a name as a pattern
+                file = stack.enter_context(fsspec.filesystem(get_protocol(name)).open(name))
                 # No protocols: a playlist that poses as a video must not make FFmpeg open anything else.
                 self.container = stack.enter_context(
                     av.open(file, container_options={"protocol_whitelist": "none"}, metadata_errors="replace")
@@ -86,6 +89,7 @@ class Video:
         """How far the frames decoded so far reach."""
         self.damaged = False
         """Whether any packet so far could not be decoded."""
+        self.exhausted = False
 
     def __enter__(self) -> Self:
         return self
@@ -122,7 +126,9 @@ class Video:
                 size = round(decoded.width * (self.stream.sample_aspect_ratio or 1)), decoded.height
                 size = size[::-1] if turns % 2 else size
             last_s = time_s
-            small = _upright(converter, decoded, turns, size, min(1, (WORKING_PIXELS / math.prod(size)) ** 0.5))
+            small = _upright(
+                converter, decoded, turns, size, min(1, (WORKING_PIXELS / math.prod(size)) ** 0.5)
+            )
             shrink = min(1, MAX_KEPT_SIDE / max(size))
             width, height = round(decoded.width * shrink), round(decoded.height * shrink)
             yield Sample(time_s, size, small, shrinker.reformat(decoded, width, height, threads=1), turns)
@@ -165,6 +171,7 @@ class Video:
             except av.FFmpegError:
                 self.damaged = True
             if packet is None:
+                self.exhausted = True
                 return
 
 

@@ -1,0 +1,183 @@
+"""Footage from a fixed camera, to stretches of tracks and their best crops."""
+
+import math
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Literal
+
+import cv2
+import numpy as np
+import pandas as pd
+from PIL import Image
+
+from carcensus.imagery.frame import Frame
+from carcensus.parallel import map_in_order
+from carcensus.video.crops import BestCrops, Crop
+from carcensus.video.following import Boxes, Motion, Pyramid, sides
+from carcensus.video.paths import Candidate, Path, candidates
+from carcensus.video.reader import WORKING_PIXELS, Sample
+from carcensus.video.segments import Segment, change_mask, grey, segments
+from carcensus.video.tracker import MOVING_SIZES_PER_S, Step, Track, Tracker
+from carcensus.vision.detections import KINDS
+
+if TYPE_CHECKING:
+    from carcensus.vision.recogniser import Recogniser
+
+STRETCH_S = 60.0
+MAX_WORKERS = 4
+"""Decoding and following run in order on one thread, which cannot feed more detectors than this."""
+CROPS_PER_TRACK = {"fast": 2, "best": 4}
+MIN_KEY_INTERVAL_S = 0.2
+PASSER_WINDOW_PX = 16
+PASSER_SHARE = 0.7
+BOX = ["x1", "y1", "x2", "y2"]
+
+Ending = Literal["more", "gap", "end"]
+
+
+@dataclass(frozen=True, slots=True)
+class Stretch:
+    """About a minute of unbroken footage."""
+
+    start_s: float
+    last_s: float
+    """The time of its last frame."""
+    ends: Ending
+    size: tuple[int, int]
+    tracks: pd.DataFrame
+    """track_id, time_s, x1, y1, x2, y2, p_car and kind. The last two are the track's verdict so far."""
+    crops: list[Crop]
+
+
+class Indexer:
+    """Tracks the vehicles of one file.
+
+    `prefix` begins each new track's id. `earlier` holds the rows that led up to here, in this file's time,
+    and the `size_px` of each track's best stored crop.
+    """
+
+    def __init__(self, recogniser: "Recogniser", prefix: str, earlier: pd.DataFrame | None = None) -> None:
+        self._recogniser, self._earlier = recogniser, earlier
+        self._tracker = Tracker(prefix)
+        stored_px = {} if earlier is None else dict(zip(earlier["track_id"], earlier["size_px"], strict=True))
+        self._crops = BestCrops(recogniser.crop, CROPS_PER_TRACK[recogniser.quality], stored_px)
+        self._rows: dict[Track, list[Boxes]] = {}
+
+    def stretches(self, samples: Iterable[Sample]) -> Iterator[Stretch]:
+        """Track through the samples. The detector runs ahead on other threads."""
+        start_s, last = math.nan, None
+        workers = min(self._recogniser.workers, MAX_WORKERS)
+        for segment, pictures, found in map_in_order(self._look, segments(samples), workers=workers):
+            first = segment.samples[0]
+            if last is None:
+                start_s = first.time_s
+                self._tracker.tracks = [] if self._earlier is None else _resumed(self._earlier, first)
+            elif first is not last or last.time_s - start_s >= STRETCH_S:
+                yield self._stretch(start_s, last, "more" if first is last else "gap")
+                start_s = first.time_s
+            if segment.changed:
+                self._advance(segment, pictures, found)
+            else:
+                self._record(self._tracker.hold(segment.times_s), segment)
+            last = segment.samples[-1]
+        if last is not None:
+            yield self._stretch(start_s, last, "end")
+
+    def _look(self, segment: Segment) -> tuple[Segment, list[Pyramid], list[Candidate]]:
+        if not segment.changed:
+            return segment, [], []
+        key, pictures = segment.samples[-1], [Pyramid(sample.small) for sample in segment.samples]
+        # Half the width and height is enough for what can be named, as a track gets several chances.
+        max_pixels = max(math.prod(key.size) // 4, WORKING_PIXELS)
+        if self._recogniser.quality == "best" or max_pixels > WORKING_PIXELS:
+            found = self._recogniser.detect(key.frame())
+        else:
+            found = self._recogniser.detect(
+                Frame(Image.fromarray(key.small), key.size), max_pixels=max_pixels
+            )
+        found = replace(found, boxes=found.boxes / _scale(key))
+        return segment, pictures, candidates(found, pictures, segment.times_s)
+
+    def _advance(self, segment: Segment, pictures: list[Pyramid], found: list[Candidate]) -> None:
+        paths = self._tracker.lead(pictures, segment.times_s)
+        if (passer := _passer(segment, [*paths, *(each.path for each in found)])) is None:
+            steps = self._tracker.update(paths, found, segment.times_s, pictures[0].limits)
+            self._record(steps, segment)
+            self._crops.offer(steps, segment.samples)
+            return
+        self._advance(*self._look(Segment(segment.samples[: passer + 1], changed=True)))
+        rest = Segment(segment.samples[passer:], changed=True)
+        self._advance(rest, pictures[passer:], [replace(each, path=each.path[passer:]) for each in found])
+
+    def _record(self, steps: Sequence[Step], segment: Segment) -> None:
+        key = segment.samples[-1]
+        for step in steps:
+            boxes = (step.boxes * _scale(key)).clip(0, np.tile(key.size, 2))
+            rows = np.column_stack([segment.times_s, boxes])
+            self._rows.setdefault(step.track, []).append(rows[(boxes[:, 2:] > boxes[:, :2]).all(axis=1)])
+
+    def _stretch(self, start_s: float, last: Sample, ends: Ending) -> Stretch:
+        paths = {track: _thinned(np.concatenate(parts)) for track, parts in self._rows.items()}
+        owners = [track for track, rows in paths.items() for _ in rows]
+        table = pd.DataFrame(np.concatenate([np.empty((0, 5)), *paths.values()]), columns=["time_s", *BOX])
+        table = table.assign(
+            track_id=[track.track_id for track in owners],
+            p_car=[track.p_car for track in owners],
+            kind=[KINDS[track.kind] for track in owners],
+        )
+        self._rows = {}
+        crops = self._crops.take(continuing=set() if ends == "end" else set(self._tracker.tracks))
+        return Stretch(start_s, last.time_s, ends, last.size, table, crops)
+
+
+def _scale(sample: Sample) -> Boxes:
+    """Original pixels for each working pixel."""
+    return np.tile(np.divide(sample.size, sample.small.shape[1::-1]), 2)
+
+
+def _thinned(rows: Boxes) -> Boxes:
+    """One row for each time, and of a wait only its two ends."""
+    rows = rows[np.unique(rows[:, 0], return_index=True)[1]]
+    kept = np.ones(len(rows), bool)
+    if len(rows) > 2:
+        drift = np.abs(rows[:, 1:] - rows[0, 1:]) / np.tile(sides(rows[0, 1:]), 2)
+        kept[1:-1] = drift.max() > 0.1
+    return rows[kept]
+
+
+def _passer(segment: Segment, paths: Sequence[Path]) -> int | None:
+    """A frame between the key frames that shows something large on the move, where no vehicle is known."""
+    times_s = segment.times_s
+    inner = np.flatnonzero(
+        np.minimum(times_s - times_s[0], times_s[-1] - times_s) > MIN_KEY_INTERVAL_S + 0.03
+    )
+    if not len(inner):
+        return None
+    ends = [grey(segment.samples[index].small) for index in (0, -1)]
+    for index in dict.fromkeys(inner[[len(inner) // 2, 0, -1]]):
+        picture = grey(segment.samples[index].small)
+        passing = (change_mask(ends[0], picture) & change_mask(ends[1], picture)).astype(np.float32)
+        for path in paths:
+            if path.slack[index] < 0.2:
+                shadow = np.tile(sides(path.boxes[index]), 2) * [-0.35, -0.35, 0.35, 0.35]
+                x1, y1, x2, y2 = ((path.boxes[index] + shadow) / 2).clip(0).astype(int)
+                passing[y1:y2, x1:x2] = 0
+        if cv2.blur(passing, (PASSER_WINDOW_PX,) * 2).max() >= PASSER_SHARE:
+            return int(index)
+    return None
+
+
+def _resumed(earlier: pd.DataFrame, first: Sample) -> list[Track]:
+    """Tracks rebuilt from their stored rows, which is all that a new file or a resumed scan has."""
+    tracks = []
+    for track_id, rows in earlier.groupby("track_id", sort=True):
+        times_s, boxes = rows["time_s"].to_numpy(), rows[BOX].to_numpy(float) / _scale(first)
+        motion = Motion.along(times_s, boxes)
+        track = Track(str(track_id), motion, times_s[-1], n_detections=1, best_p=rows["p_car"].iloc[-1])
+        track.votes[KINDS.index(rows["kind"].iloc[-1])] = track.best_p
+        away = np.abs(boxes - boxes[-1]).max(axis=1) > sides(boxes[-1]).max()
+        track.has_moved = bool(away.any())
+        if motion.velocity is None or motion.speed < MOVING_SIZES_PER_S / 2:
+            track.standing_since_s = times_s[away].max() if away.any() else times_s[0]
+        tracks.append(track)
+    return tracks

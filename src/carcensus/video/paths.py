@@ -1,0 +1,130 @@
+"""Where a vehicle was during one segment, and whether two such paths are the same vehicle's."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+from numpy.typing import NDArray
+
+from carcensus.video.following import Boxes, Motion, Pyramid, follow, sides
+from carcensus.vision.detections import Detections, intersections, iou
+
+TOLERANCE = 0.27
+"""Two boxes of one vehicle differ by less than this share of their sides: an IoU of about 0.3."""
+MAX_SLACK = 1.0
+EDGE_PX = 3.0
+MIN_IN_VIEW = 0.15
+
+
+@dataclass(frozen=True, slots=True)
+class Path:
+    """A box for each frame of a segment: followed in the pixels where possible, else predicted."""
+
+    boxes: Boxes
+    slack: NDArray[np.float64]
+    """How far each box may be off, in sides. 0 where it was followed."""
+    cut: NDArray[np.bool_]
+    """Which of the four sides were the picture's edge, not the vehicle's, when it was detected."""
+    end: Motion
+    """At the last box followed, in the direction of following."""
+    patch: NDArray[np.float32] | None
+
+    @property
+    def followed(self) -> NDArray[np.bool_]:
+        return self.slack == 0
+
+    def __getitem__(self, frames: slice) -> "Path":
+        return replace(self, boxes=self.boxes[frames], slack=self.slack[frames])
+
+
+def trace(
+    start: Motion,
+    patch: NDArray[np.float32] | None,
+    cut: NDArray[np.bool_],
+    pictures: Sequence[Pyramid],
+    times_s: Boxes,
+) -> Path:
+    """Follow a box that is in the first picture, and predict the rest. Any other box is only predicted."""
+    seen, end = np.empty((0, 4)), start
+    if patch is not None and start.time_s == times_s[0]:
+        seen, patch = follow(start, patch, pictures, times_s)
+        end = Motion.along(times_s[: len(seen)], seen) if len(seen) > 1 else start
+    boxes = end.at(times_s)
+    slack = (np.abs(times_s - end.time_s) * (0.25 + 0.15 * end.speed)).clip(0.01, MAX_SLACK)
+    boxes[: len(seen)], slack[: len(seen)] = seen, 0
+    return Path(boxes, slack, cut, end, patch)
+
+
+@dataclass(frozen=True, slots=True)
+class Candidate:
+    """A detection at a segment's last frame, traced back through the segment."""
+
+    path: Path
+    now: Motion
+    patch: NDArray[np.float32]
+    p_car: float
+    kind: int
+
+
+def candidates(found: Detections, pictures: Sequence[Pyramid], times_s: Boxes) -> list[Candidate]:
+    """Trace back each distinct detection of the last picture."""
+    found = found[distinct(found)]
+    result = []
+    for box, p_car, kind in zip(found.boxes.astype(float), found.p_car, found.kind, strict=True):
+        patch, cut = pictures[-1].patch(box), touches_edge(box, pictures[-1].limits)
+        path = trace(Motion(times_s[-1], box), patch, cut, pictures[::-1], times_s[::-1])[::-1]
+        now = Motion.along(times_s[path.followed], path.boxes[path.followed])
+        result.append(Candidate(path, now, patch, float(p_car), int(kind)))
+    return result
+
+
+def distinct(found: Detections) -> NDArray[np.intp]:
+    """Rows left after dropping second boxes of one vehicle, such as a truck box around a car box."""
+    areas = found.size_px**2
+    smaller, larger = np.minimum.outer(areas, areas), np.maximum.outer(areas, areas)
+    inside = intersections(found.boxes, found.boxes) > 0.85 * smaller
+    same = (iou(found.boxes, found.boxes) > 0.6) | (inside & (smaller > 0.35 * larger))
+    kept: list[int] = []
+    for row in np.argsort(-found.p_car, kind="stable"):
+        if not same[row, kept].any():
+            kept.append(row)
+    return np.array(kept, np.intp)
+
+
+def touches_edge(boxes: Boxes, limits: NDArray) -> NDArray[np.bool_]:
+    return np.concatenate([boxes[..., :2] < EDGE_PX, boxes[..., 2:] > limits[2:] - EDGE_PX], axis=-1)
+
+
+def in_view(boxes: Boxes, limits: NDArray) -> NDArray[np.bool_]:
+    return sides(boxes.clip(0, limits)).prod(-1) > MIN_IN_VIEW * sides(boxes).prod(-1)
+
+
+def mismatch(first: Boxes, second: Boxes, known: NDArray[np.bool_]) -> NDArray[np.float64]:
+    """The mean distance between the known sides of two boxes, as a share of the larger box."""
+    gaps = np.abs(first - second) / np.tile(np.maximum(sides(first), sides(second)), 2)
+    # With two sides unknown, the others would decide too much, so each unknown side counts a little.
+    weights = np.where(known, 1.0, 0.2)
+    return (gaps * weights).sum(-1) / weights.sum(-1)
+
+
+def path_costs(first: Sequence[Path], second: Sequence[Path], limits: NDArray) -> NDArray[np.float64]:
+    """(n, m) costs of joining paths. Below 1 is plausible; the frames known best weigh most."""
+    ours, theirs = (
+        np.array([path.boxes for path in first])[:, None],
+        np.array([path.boxes for path in second]),
+    )
+    slack = np.array([path.slack for path in first])[:, None] + np.array([path.slack for path in second])
+    cut = np.array([path.cut for path in first])[:, None] | np.array([path.cut for path in second])
+    allowed = TOLERANCE + slack
+    weights = (in_view(ours, limits) & in_view(theirs, limits)) / allowed**4 + 1e-9
+    costs = mismatch(ours, theirs, ~cut[:, :, None]) / allowed + 0.4 * slack / allowed
+    return np.where(weights.max(-1) > 1e-6, (costs * weights).sum(-1) / weights.sum(-1), np.inf)
+
+
+def blend(forward: Path, backward: Path) -> Boxes:
+    """One path from two, each trusted most near its own detection. NaN where neither was followed."""
+    ramp = np.linspace(1e-6, 1 - 1e-6, len(forward.boxes))[:, None]
+    ours = forward.followed[:, None] * (1 - ramp) * np.where(forward.cut, 0.01, 1)
+    theirs = backward.followed[:, None] * ramp * np.where(backward.cut, 0.01, 1)
+    with np.errstate(invalid="ignore"):
+        return (forward.boxes * ours + backward.boxes * theirs) / (ours + theirs)
