@@ -1,0 +1,121 @@
+import os
+import pickle
+from datetime import datetime, timedelta, timezone
+from pathlib import Path
+
+import fsspec
+import pytest
+
+from carcensus.errors import InputError
+from carcensus.imagery import inputs
+from carcensus.imagery.frame import Capture
+from carcensus.imagery.inputs import Input, list_inputs, read_bytes
+
+
+def touch(folder, *names):
+    for name in names:
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_bytes(b"pixels")
+
+
+def listed(folder, text, **options):
+    (folder / "list.csv").write_text(text, encoding="utf-8")
+    return list(list_inputs([folder / "list.csv"], **options))
+
+
+def test_a_folder_gives_each_file_once_in_order(tmp_path):
+    touch(tmp_path, "b.JPG", "a.txt", "._b.JPG", "day/c.mp4", ".git/d.jpg", "out/survey.json", "out/e.jpg")
+    (tmp_path / "day" / "loop").symlink_to(tmp_path)
+    found = [(os.path.relpath(item.path, tmp_path), item.media) for item in list_inputs([tmp_path])]
+    assert found == [("._b.JPG", "other"), ("a.txt", "other"), ("b.JPG", "photo"), ("day/c.mp4", "video")]
+
+
+@pytest.mark.parametrize(
+    "name", ["a b#%41?.jpg", "[1]*.png", "-x\n.jpg", "街.jpg", os.fsdecode(b"caf\xe9%41.jpg")]
+)
+def test_odd_names_can_be_stored_and_read(tmp_path, name):
+    touch(tmp_path, name)
+    (item,) = list_inputs([tmp_path])
+    assert read_bytes(Input(item.path.encode().decode())) == b"pixels"
+    assert list(list_inputs([item.path])) == [pickle.loads(pickle.dumps(item))]
+
+
+def test_mistakes_are_refused_before_anything_is_listed(tmp_path):
+    with pytest.raises(InputError, match="does not exist"):
+        list_inputs([tmp_path, tmp_path / "typo"])
+    with pytest.raises(InputError, match="none of the inputs"):
+        list_inputs([tmp_path], columns={"path": "File"})
+
+
+def test_unreadable_files_name_the_cause(tmp_path, monkeypatch):
+    os.mkfifo(tmp_path / "pipe.jpg")
+    touch(tmp_path, "big.jpg")
+    monkeypatch.setattr(inputs, "MAX_FILE_MB", 0)
+    for name, reason in {
+        "gone.jpg": "does not exist",
+        "pipe.jpg": "regular file",
+        "big.jpg": "limit",
+    }.items():
+        with pytest.raises(InputError, match=reason):
+            read_bytes(str(tmp_path / name))
+
+
+def test_a_remote_folder():
+    fsspec.filesystem("memory").pipe({"/remote-folder/a.jpg": b"pixels"})
+    (item,) = list_inputs(["memory://remote-folder"])
+    assert (item.media, read_bytes(item)) == ("photo", b"pixels")
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "path,lat,lon,heading,time,sequence\nin/a.jpg,48.5,7.25,90,2024-01-31T14:30:00+01:00,007\n",
+        "My photos\n\nFile Name;Latitude;LNG;Compass Angle;Date;Time;Sequence ID\n"
+        "in\\a.jpg;48,5;7,25;-270;31.01.2024;14:30+01:00;007\n;;;;;;\n",
+    ],
+)
+def test_manifests_as_people_save_them(tmp_path, text):
+    taken_at = datetime(2024, 1, 31, 14, 30, tzinfo=timezone(timedelta(hours=1)))
+    capture = Capture(48.5, 7.25, 90, taken_at, sequence="007")
+    assert listed(tmp_path, text) == [Input(str(tmp_path / "in" / "a.jpg"), "photo", capture)]
+
+
+def test_columns_that_cannot_be_guessed_can_be_named(tmp_path):
+    text = "Bild,Nord,Ost\na.jpg,48.5,7.25\n"
+    (item,) = listed(tmp_path, text, columns={"path": "bild", "lat": "Nord", "lon": "Ost"})
+    assert item.capture == Capture(48.5, 7.25)
+    with pytest.raises(InputError, match="--column path=NAME"):
+        listed(tmp_path, text)
+    with pytest.raises(InputError, match="must be one of"):
+        listed(tmp_path, text, columns={"height": "Nord"})
+
+
+def test_unknown_facts_stay_unknown(tmp_path):
+    found = listed(tmp_path, "path,lat,lon,heading,is_pano\na.jpg,0,0,-1,false\ns3://b/c,,,,true\n")
+    assert found == [Input(str(tmp_path / "a.jpg")), Input("s3://b/c", "photo", Capture(fov_deg=360))]
+
+
+@pytest.mark.parametrize(
+    ("row", "cause"),
+    [
+        ("b.jpg,-122.3,37.8,", "line 3.*swapped"),
+        (",1,2,", "line 3.*names no photo"),
+        ("b.jpg,1,2,0", "field of view"),
+    ],
+)
+def test_a_wrong_cell_is_named(tmp_path, row, cause):
+    with pytest.raises(InputError, match=cause):
+        listed(tmp_path, f"path,lat,lon,fov\na.jpg,1,2,60\n{row}\n")
+
+
+def test_paths_may_count_from_the_working_folder(tmp_path, monkeypatch):
+    touch(tmp_path, "photos/a.jpg", "lists/.keep")
+    monkeypatch.chdir(tmp_path)
+    assert read_bytes(listed(Path("lists"), "path,lat,lon\nphotos/a.jpg,1,2\n")[0]) == b"pixels"
+
+
+def test_a_folder_is_described_by_its_own_manifest(tmp_path):
+    touch(tmp_path, "a.jpg", "b.jpg")
+    (tmp_path / "images.csv").write_text("path,lat,lon\nb.jpg,1,2\ndeleted.jpg,3,4\n")
+    found = {Path(item.path).name: item.capture.lat for item in list_inputs([tmp_path])}
+    assert found == {"b.jpg": 1, "a.jpg": None, "images.csv": None}
