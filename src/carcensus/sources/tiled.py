@@ -7,6 +7,7 @@ import time
 from abc import abstractmethod
 from collections.abc import Iterator
 from contextlib import closing
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -61,7 +62,7 @@ class TiledSource(Source):
         tiles = tiles_near(points, self.zoom)
         with track(f"Listing {self.title}", len(tiles)) as advance:
             for tile in tiles:
-                path = self.api.cached("{}-{}-{}.parquet".format(*tile))
+                path = self.listing_path(tile)
                 if not is_fresh(path):
                     listing = self.read_tile(tile)
                     if listing is None:
@@ -70,6 +71,9 @@ class TiledSource(Source):
                         listing.to_parquet(scratch, index=False)
                 yield pd.read_parquet(path)
                 advance(1)
+
+    def listing_path(self, tile: Tile) -> Path:
+        return self.api.cached("{}-{}-{}.parquet".format(*tile))
 
     def details(self, ids: list[str]) -> dict[str, dict[str, Any]]:
         """`look_up`, remembered, so that a resumed run asks only about pictures that it has not seen."""
