@@ -20,7 +20,7 @@ SAVED = {
     "byte-order mark": "\ufeff" + CLEAN,
     "semicolons": CLEAN.replace(",", ";").replace(".", ","),
     "semicolons under titles": "Income, by zip\nBoston, MA\n"
-    + CLEAN.replace(",", ";").replace("4\n", "4,0\n"),
+    + CLEAN.replace(",", ";").replace(".", ",").replace("4\n", "4,0\n"),
     "tabs": CLEAN.replace(",", "\t"),
     "separator line": "sep=;\n" + CLEAN.replace(",", ";"),
     "spaces and quotes": 'zip, name, income\n"02134", "Peña", "61,234.5"\n02135 , Bo , "1,234"\n',

@@ -1,0 +1,126 @@
+"""A table of areas or points given to an analysis: a census, or the user's own."""
+
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pyarrow.parquet
+
+from carcensus.analysis.weights import Floats
+from carcensus.errors import InputError
+from carcensus.tables.columns import LATITUDE, LONGITUDE, parse_numbers, parse_positions
+from carcensus.tables.identifiers import find_id_column
+from carcensus.tables.layout import plain_name
+from carcensus.tables.read import PARQUET, is_map_file, read_table
+from carcensus.tables.write import read_metadata
+
+_MISSING_CODES = (-222222222, -333333333, -555555555, -666666666, -888888888, -999999999)
+# These are codes only in a column with no other negative value.
+_SHORT_MISSING_CODES = (-99, -999, -9999, -99999, -999999)
+# How the Census API gives a median of "250,000+" or "2,500-".
+_CAP_CODES = (250_001, 2_499)
+_NOT_MEASUREMENTS = {
+    *map(plain_name, (*LATITUDE, *LONGITUDE)),
+    "id",
+    "fid",
+    "objectid",
+    "index",
+    "column1",
+    "geometry",
+}
+
+
+def load_table(source: str | Path | pd.DataFrame, *, expect: tuple[str, ...] = ()) -> pd.DataFrame:
+    """A GeoDataFrame in degrees if the source has geometry, else a DataFrame. `attrs` holds its metadata."""
+    if isinstance(source, pd.DataFrame):
+        return source.to_crs(4326) if getattr(source, "crs", None) else source
+    if Path(source).is_file() and (is_map_file(source) or _is_geoparquet(Path(source))):
+        from carcensus.tables.boundaries import read_features
+
+        table = read_features(source)
+    else:
+        table = read_table(source, expect=expect)
+    # pandas copies attrs at every step, and a census's hold its whole column dictionary.
+    table.attrs["provenance"] = read_metadata(source).get("provenance", {})
+    return table
+
+
+def _is_geoparquet(path: Path) -> bool:
+    try:
+        return path.suffix.lower() in PARQUET and b"geo" in (pyarrow.parquet.read_schema(path).metadata or {})
+    except pyarrow.ArrowInvalid:
+        return False  # read_table says what is wrong with it
+
+
+def shapes(table: pd.DataFrame) -> np.ndarray | None:
+    """The table's geometry, if any row has one."""
+    has_any = getattr(table, "active_geometry_name", None) and table.geometry.notna().any()
+    return table.geometry.to_numpy() if has_any else None
+
+
+def positions(table: pd.DataFrame, *, required: bool = False) -> tuple[Floats, Floats]:
+    """Latitude and longitude of each row: the centroid of its geometry, or its own columns, or NaN."""
+    geometry = shapes(table)
+    if geometry is None:
+        return parse_positions(table, required=required)
+    import shapely
+
+    lon, lat = shapely.bounds(shapely.centroid(geometry))[:, :2].T
+    return lat, lon
+
+
+def published_numbers(column: pd.Series) -> tuple[pd.Series, pd.Series]:
+    """A column's numbers with codes such as -666666666 made missing, and which are capped (`250,000+`)."""
+    capped = pd.Series(False, index=column.index)
+    if not pd.api.types.is_numeric_dtype(column):
+        column = column.astype("str")
+        # Only round figures are caps. Any other trailing minus is refused as not a number.
+        capped = column.str.fullmatch(r"\$?\d[\d,]*(?:\+|00-)")
+        column = column.mask(capped, column.str[:-1]) if capped.any() else column
+    numbers = parse_numbers(column)
+    numbers = numbers.mask(numbers.isin(_MISSING_CODES))
+    if not (numbers[~numbers.isin(_SHORT_MISSING_CODES)] < 0).any():
+        numbers = numbers.mask(numbers < 0)
+    at_end = numbers.isin({numbers.min(), numbers.max()}.intersection(_CAP_CODES))
+    return numbers, capped | at_end
+
+
+def measurement_columns(table: pd.DataFrame) -> list[str]:
+    """The columns that mostly hold numbers and are not identifiers or coordinates."""
+    identifier = find_id_column(table)
+
+    def holds_numbers(column: pd.Series) -> bool:
+        if pd.api.types.is_numeric_dtype(column):
+            return bool(column.notna().any())
+        cells = column.dropna().head(200).astype("str")
+        return bool(
+            cells.str.fullmatch(r"[-+−(]?[$€£]?[\d.,][\d.,\s]*(?:[eE][-+]?\d+)?\s?[%€)+-]?").mean() > 0.5
+        )
+
+    named = [
+        name for name in table.columns if name != identifier and plain_name(name) not in _NOT_MEASUREMENTS
+    ]
+    return [name for name in named if holds_numbers(table[name])]
+
+
+def only_column(table: pd.DataFrame, candidates: list[str], option: str) -> str:
+    """The one column that `option` could mean."""
+    if len(candidates) != 1:
+        source = table.attrs.get("source", "the table")
+        found = f"it has {', '.join(map(str, candidates[:20]))}" if candidates else "none holds numbers"
+        raise InputError(f"say with {option} which column of {source} to use: {found}")
+    return candidates[0]
+
+
+def require_new_file(output: str | Path | None, *inputs: object) -> None:
+    """Refuse to write over one of the inputs."""
+    if output and any(
+        isinstance(path, str | Path) and Path(path).resolve() == Path(output).resolve() for path in inputs
+    ):
+        raise InputError(f"{output} is one of the inputs: write to another file")
+
+
+def source_survey(table: pd.DataFrame) -> str | None:
+    """The survey that a census was made from, if it is still on this machine."""
+    location = table.attrs.get("provenance", {}).get("survey")
+    return location if isinstance(location, str) and Path(location, "survey.json").is_file() else None

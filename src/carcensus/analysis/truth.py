@@ -1,0 +1,188 @@
+"""Join a published table of figures to areas, by code or by name, and say what did not match."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from carcensus.analysis import us_places
+from carcensus.analysis.area_table import load_table, measurement_columns, only_column, published_numbers
+from carcensus.analysis.weights import Floats
+from carcensus.errors import InputError
+from carcensus.tables.columns import find_column
+from carcensus.tables.identifiers import area_ids, find_id_column, join_keys
+from carcensus.tables.layout import plain_name
+
+NAME_COLUMNS = ("city", "place", "town", "municipality", "name", "geographic area name", "county", "area")
+_MARGIN = re.compile(r".*_\d+(M|EA|MA)|.*_(moe|capped)")
+Source = str | Path | pd.DataFrame
+
+
+@dataclass(frozen=True)
+class Truth:
+    """A figure for each row of the areas, NaN where there is none, and an account of the join."""
+
+    target: str
+    values: Floats
+    join: dict[str, Any]
+
+
+def join_truth(
+    areas: pd.DataFrame,
+    source: Source,
+    *,
+    target: str | None = None,
+    id_column: str | None = None,
+    where: Mapping[str, str] | None = None,
+    per: str | Path | None = None,
+) -> Truth:
+    """Look up `target` for each of `areas`, whose identifiers are in `area`. The options are `predict`'s."""
+    if isinstance(source, str) and source.lower().startswith("acs:"):
+        from carcensus.sources.acs import acs_table
+
+        table = acs_table(source, areas["area"])
+    else:
+        table = load_table(source, expect=tuple(filter(None, (target, id_column))))
+    table = _selected(_filled_down(table), where or {})
+    name = find_target(table, target)
+    values, capped = published_numbers(table[name])
+    capped |= table.get(f"{name}_capped", False) == True  # noqa: E712
+    rows, ambiguous = _match(areas, table, id_column)
+    found = np.append(values, np.nan)[rows]
+    if per is not None:
+        if Path(per).is_file():
+            divisor = join_truth(areas, per).values
+        else:
+            divisor = np.append(published_numbers(table[find_column(table, str(per))])[0], np.nan)[rows]
+        found, name = found / np.where(divisor > 0, divisor, np.nan), f"{name} per {Path(per).stem}"
+    account = {
+        "n_matched": int(np.isfinite(found).sum()),
+        "n_areas_without_truth": int((rows < 0).sum()),
+        "n_ambiguous": int(ambiguous.sum()),
+        "n_missing_values": int(((rows >= 0) & np.isnan(found)).sum()),
+        "n_capped": int(np.append(capped, False)[rows].sum()),
+        "n_truth_without_area": len(table) - len(set(rows) - {-1}),
+        "unmatched_areas": areas["area"][rows < 0].tolist(),
+    }
+    return Truth(name, found, account)
+
+
+def find_target(table: pd.DataFrame, target: str | None) -> str:
+    """The column meant by `target`, which may lack a footnote mark or be an ACS topic such as income."""
+    if target is None:
+        figures = [name for name in measurement_columns(table) if not _MARGIN.fullmatch(str(name))]
+        return only_column(table, figures, "--target")
+    if name := find_column(table, target, required=False):
+        return name
+    from carcensus.sources.acs import TOPICS
+
+    marked = [name for name in table.columns if re.fullmatch(rf"{plain_name(target)}\d", plain_name(name))]
+    topic = TOPICS.get(target.lower())
+    variable = [f"{topic.table}_001E"] if topic and not topic.share else []
+    return find_column(table, target, *(marked if len(marked) == 1 else []), *variable)
+
+
+def _filled_down(table: pd.DataFrame) -> pd.DataFrame:
+    """Repeat a state that the table names only on the first of its rows."""
+    first = table.iloc[:, 0]
+    if first.isna().mean() > 0.5 and us_places.state_codes(first.dropna()).notna().mean() > 0.8:
+        return table.assign(**{first.name: first.ffill()})
+    return table
+
+
+def _selected(table: pd.DataFrame, where: Mapping[str, str]) -> pd.DataFrame:
+    for name, wanted in where.items():
+        column = table[find_column(table, name)].astype("str").fillna("")
+        chosen = join_keys(column).isin(join_keys(pd.Series([wanted], dtype="str")))
+        if not chosen.any():
+            raise InputError(
+                f"no row has {name} = {wanted!r}; some values are {', '.join(column.unique()[:8])}"
+            )
+        table = table[chosen]
+    if table.empty:
+        raise InputError(f"{table.attrs.get('source', 'the truth table')} has no rows")
+    return table
+
+
+def _match(areas: pd.DataFrame, table: pd.DataFrame, id_column: str | None) -> tuple[np.ndarray, np.ndarray]:
+    """The row of `table` for each area or -1, and the areas that fit several rows and so get none."""
+    given = find_column(table, id_column) if id_column else None
+    code = table[given or find_id_column(table) or table.columns[0]]
+    attempts = [_lookup([(join_keys(areas["area"]), join_keys(code))])]
+    if (attempts[0][0] >= 0).mean() < 0.9:
+        attempts += [_lookup(keys) for keys in _name_keys(areas, table, given)]
+    rows, ambiguous, clashing = max(attempts, key=lambda found: ((found[0] >= 0).sum(), found[1].sum()))
+    source = table.attrs.get("source", "the truth table")
+    if ambiguous.sum() > (rows >= 0).sum():
+        differing = [name for name in table.columns if table[name].iloc[clashing].nunique(dropna=False) > 1]
+        hint = (
+            f", such as --where '{differing[0]}={table[differing[0]].iloc[clashing].dropna().iloc[-1]}'"
+            if differing
+            else ""
+        )
+        raise InputError(
+            f"{source} has several rows for {areas['area'][ambiguous].iloc[0]!r}: choose among them{hint}"
+        )
+    if (rows < 0).all():
+        raise InputError(
+            f"no area (such as {areas['area'].iloc[0]!r}) is in {source}, whose column {code.name} has values such "
+            f"as {code.iloc[0]!r}: name the column that identifies areas with --id-column"
+        )
+    return rows, ambiguous
+
+
+def _lookup(keys: list[tuple[pd.Series, pd.Series]]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Match by each pair of keys in turn. Also gives the areas left ambiguous, and the rows that fit the first."""
+    rows, ambiguous = np.full(len(keys[0][0]), -1), np.zeros(len(keys[0][0]), bool)
+    for ours, theirs in keys:
+        repeated = theirs.duplicated(keep=False).to_numpy()
+        usable = np.flatnonzero(~repeated & theirs.notna())
+        found = np.append(usable, -1)[pd.Index(theirs.iloc[usable]).get_indexer(ours)]
+        # Two areas of one name cannot both be the row of that name.
+        free = (rows < 0) & ~ours.duplicated(keep=False).to_numpy() & ~np.isin(found, rows[rows >= 0])
+        rows = np.where(free, found, rows)
+        ambiguous = (ambiguous | ours.isin(theirs[repeated].dropna()).to_numpy()) & (rows < 0)
+    return rows, ambiguous, np.flatnonzero(theirs.isin(ours[ambiguous].head(1)))
+
+
+def _name_keys(
+    areas: pd.DataFrame, table: pd.DataFrame, given: str | None
+) -> list[list[tuple[pd.Series, pd.Series]]]:
+    """Ways to match by name: as states, and as places by their full and then their common names."""
+    ways = []
+    their_states = _state_column(table)
+    named = given or find_column(table, *NAME_COLUMNS, required=False)
+    for column in filter(None, ("area", find_column(areas, "name", required=False))):
+        names = areas[column].astype("str")
+        if their_states.notna().any() and (states := us_places.state_codes(names)).notna().mean() > 0.8:
+            ways.append([(states, their_states)])
+        elif named:
+            ours, our_state = us_places.split_state(names)
+            theirs, their_state = us_places.split_state(table[named].astype("str"))
+            our_state = our_state.fillna(us_places.state_of_place(area_ids(areas["area"]))).fillna(
+                _state_column(areas)
+            )
+            their_state = their_state.fillna(their_states)
+            if our_state.isna().all() or their_state.isna().all():
+                our_state = their_state = ""
+            common = us_places.common_name
+            spellings = [(ours, theirs), (common(ours), common(theirs))]
+            ways.append(
+                [(join_keys(a) + " " + our_state, join_keys(b) + " " + their_state) for a, b in spellings]
+            )
+    return ways
+
+
+def _state_column(table: pd.DataFrame) -> pd.Series:
+    """Each row's state, from whichever column holds states."""
+    for name in table.columns:
+        sample = table[name].head(100)
+        if pd.api.types.is_string_dtype(sample) and sample.str.match("[A-Za-z]").any():
+            states = us_places.state_codes(table[name])
+            if states.notna().mean() > 0.8:
+                return states
+    return pd.Series(index=table.index, dtype="str")
