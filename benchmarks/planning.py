@@ -92,9 +92,8 @@ def main() -> None:
             )
         )
     small, large = results
-    print(
-        f"{large['points'] / small['points']:.1f} times the points took {large['cpu_s'] / small['cpu_s']:.1f} times as long"
-    )
+    points, cpu = (large[figure] / small[figure] for figure in ("points", "cpu_s"))
+    print(f"{points:.1f} times the points took {cpu:.1f} times as long")
 
 
 if __name__ == "__main__":

@@ -1,3 +1,4 @@
+import json
 from datetime import UTC, datetime
 
 import pytest
@@ -92,8 +93,6 @@ def test_an_expired_link_is_refreshed_once_and_the_token_stays_off_the_image_ser
 
 
 def test_a_recorded_reply_gives_the_computed_pose(real_data):
-    import json
-
     folder = real_data.parent / "services" / "responses"
     calibrated, default = (
         mapillary._detail(json.loads((folder / f"mapillary_image{name}.json").read_text()))

@@ -5,6 +5,7 @@ import pytest
 
 import carcensus
 from carcensus.errors import InputError, ServiceError
+from carcensus.sources import acs, region, stream, streets, us_census
 from carcensus.sources.acs import acs_table
 from carcensus.sources.panoramax import Panoramax
 from carcensus.sources.service import Service, as_json
@@ -76,8 +77,6 @@ def test_each_address_has_its_own_cache(monkeypatch, services):
 
 
 def test_the_tests_move_every_service_that_has_an_address():
-    from carcensus.sources import acs, region, stream, streets, us_census
-
     owners = [acs, region, streets, us_census, *map(type, stream.SOURCES.values())]
     urls = [value.url for owner in owners for value in vars(owner).values() if isinstance(value, Service)]
     assert sum(url.startswith("http://127.0.0.1:") for url in urls) == sum(map(bool, urls)) == 8

@@ -86,7 +86,7 @@ def test_a_partial_overpass_reply_is_not_taken_and_a_refusal_gets_30_seconds(ser
 
 @pytest.mark.parametrize(
     ("content", "message"),
-    [(None, "no street file"), (b"a,b\n1,2", "not a readable"), (osm_xml([]), "no public streets")],
+    [(None, "no street file"), (b"a,b\n1,2", "not a whole"), (osm_xml([]), "no public streets")],
 )
 def test_a_bad_street_file_is_named(tmp_path, content, message):
     if content:
@@ -106,7 +106,7 @@ def test_areas_with_no_streets_or_too_many_are_refused(services):
 
 
 def test_a_place_a_box_and_a_polygon_file_name_the_same_region(services, tmp_path):
-    feature = {"type": "Feature", "properties": {"name": "town"}, "geometry": OUTLINE.__geo_interface__}
+    feature = {"type": "Feature", "properties": {}, "geometry": OUTLINE.__geo_interface__}
     (tmp_path / "town.geojson").write_text(json.dumps(feature))
     regions = [
         find_region(TOWN, None, None),

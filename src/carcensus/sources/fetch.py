@@ -62,7 +62,7 @@ def fetch(
         coverage: A table or map file for the street points, each marked as covered or not.
     """
     provider = _checked_source(source, kind, limit, google_agreement)
-    first, last = _period("--since", since), _period("--until", until)
+    first, last = period("--since", since), period("--until", until)
     if first and last and first.start_time > last.end_time:
         raise InputError(f"--since {since} is later than --until {until}")
     if not LEAST_SPACING_M <= spacing_m < math.inf:
@@ -116,7 +116,8 @@ def _checked_source(name: str, kind: str, limit: int | None, google_agreement: b
     return source
 
 
-def _period(option: str, value: str | int | date | None) -> pd.Period | None:
+def period(option: str, value: str | int | date | None) -> pd.Period | None:
+    """The year, month or day that the value of `option` names."""
     if value is None:
         return None
     text = f"{value:%Y-%m-%d}" if isinstance(value, date) else str(value).strip()

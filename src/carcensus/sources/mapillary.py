@@ -14,9 +14,9 @@ from carcensus.errors import InputError
 from carcensus.imagery.frame import Capture
 from carcensus.progress import note
 from carcensus.sources.region import Box
-from carcensus.sources.service import Busy, Refusal, Service, as_bytes, as_json, is_fresh, is_page, secret
+from carcensus.sources.service import Busy, Refusal, Service, as_json, is_fresh, is_page, secret
 from carcensus.sources.source import as_image, as_listing, local_time
-from carcensus.sources.tiled import Tile, TiledSource, decode_tile
+from carcensus.sources.tiled import Tile, TiledSource, as_tile, decode_tile
 
 LICENCE = "CC-BY-SA-4.0"
 TILES_A_DAY = 3000  # the published limit is 50,000, but addresses have been blocked near 10,000
@@ -33,12 +33,15 @@ class _TooMuch(Refusal):
     """The request covers more data than the server will gather. Repeating it does not help."""
 
 
+class _Blocked(Refusal):
+    """The tile server wants no more requests from this address."""
+
+
 class _Unknown(Refusal):
     """The request names a picture that does not exist."""
 
 
 class Mapillary(TiledSource):
-    name = "mapillary"
     title = "Mapillary"
     zoom = 14
     api = Service("MAPILLARY", "Mapillary", "https://graph.mapillary.com", per_minute=5000)
@@ -57,10 +60,13 @@ class Mapillary(TiledSource):
             return None
         with tally.open("a") as file:
             file.write(".")
-        content = self.tiles.request(
-            "/maps/vtp/mly1_public/2/{}/{}/{}".format(*tile), _as_tile, params={"access_token": _token()}
-        )
-        if content is None:
+        try:
+            content = self.tiles.request(
+                "/maps/vtp/mly1_public/2/{}/{}/{}".format(*tile),
+                _as_unblocked_tile,
+                params={"access_token": _token()},
+            )
+        except _Blocked:
             blocked.touch()  # the block lifts only after a day with no attempt
             note("Mapillary's tile server has blocked this address for a day. Listing by box search instead.")
             return None
@@ -85,7 +91,7 @@ class Mapillary(TiledSource):
     def look_up(self, ids: list[str]) -> dict[str, dict[str, Any]]:
         try:
             images = self._images(image_ids=",".join(ids), fields=DETAILS)
-        except _Unknown:
+        except (_Unknown, _TooMuch):
             return {}
         return {str(image["id"]): _detail(image) for image in images}
 
@@ -154,11 +160,11 @@ def _raise_coded_error(response: httpx.Response) -> None:
         raise Busy(f"answered: {message}")
 
 
-def _as_tile(response: httpx.Response) -> bytes | None:
+def _as_unblocked_tile(response: httpx.Response) -> bytes | None:
     if response.is_redirect or (response.is_success and is_page(response)):
-        return None
+        raise _Blocked
     _raise_coded_error(response)
-    return as_bytes(response)
+    return as_tile(response)
 
 
 def _as_listing(rows: pd.DataFrame) -> pd.DataFrame:

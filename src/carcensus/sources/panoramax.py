@@ -9,15 +9,14 @@ import pandas as pd
 
 from carcensus.imagery.frame import Capture
 from carcensus.sources.region import Box
-from carcensus.sources.service import Service, as_bytes, as_json
+from carcensus.sources.service import Service, as_json
 from carcensus.sources.source import as_image, as_listing, local_time
-from carcensus.sources.tiled import Tile, TiledSource, decode_tile
+from carcensus.sources.tiled import Tile, TiledSource, as_tile, decode_tile
 
 SEARCH_LIMIT = 1000  # an item averages 7.5 kB
 
 
 class Panoramax(TiledSource):
-    name = "panoramax"
     title = "Panoramax"
     zoom = 15
     # No limit is published and volunteers run the servers, so the pace is gentle.
@@ -25,12 +24,8 @@ class Panoramax(TiledSource):
     images = Service("PANORAMAX_IMAGES", "A Panoramax image server", per_minute=60)
 
     def read_tile(self, tile: Tile) -> pd.DataFrame | None:
-        # A 404 may mean an empty tile or a server without tiles; a search tells which.
-        content = self.api.request(
-            "/map/{}/{}/{}.mvt".format(*tile),
-            lambda reply: None if reply.status_code == 404 else as_bytes(reply),
-        )
-        rows = None if content is None else decode_tile(content, tile, "pictures", ["id", "ts", "type"])
+        content = self.api.request("/map/{}/{}/{}.mvt".format(*tile), as_tile)
+        rows = decode_tile(content, tile, "pictures", ["id", "ts", "type"])
         if rows is None:
             return None
         return as_listing(rows.assign(taken_at=rows["ts"], panorama=rows["type"] == "equirectangular"))

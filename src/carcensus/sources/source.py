@@ -22,9 +22,8 @@ LISTING = {"id": "str", "lat": float, "lon": float, "taken_at": "datetime64[ms]"
 
 
 class Source(ABC):
-    """A provider of street imagery. Its images have paths such as `name://id.jpg`, which hold no key."""
+    """A provider of street imagery. Its images have paths such as `mapillary://id.jpg`, which hold no key."""
 
-    name: str
     title: str
     images: Service
     """Where the bytes come from; its pace decides how long a download takes."""
@@ -100,6 +99,6 @@ def as_image(response: httpx.Response) -> bytes:
     if response.status_code in (404, 410):
         raise FileNotFoundError("the picture is no longer on the service")
     content = as_bytes(response)
-    if not content or "json" in response.headers.get("Content-Type", ""):
+    if not content or response.headers.get("Content-Type", "").startswith(("text/", "application/json")):
         raise Refusal("sent no image")
     return content

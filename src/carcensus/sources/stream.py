@@ -11,7 +11,7 @@ from carcensus.sources.panoramax import Panoramax
 from carcensus.sources.source import Source
 from carcensus.sources.streetview import StreetView
 
-SOURCES: dict[str, Source] = {source.name: source for source in (Panoramax(), Mapillary(), StreetView())}
+SOURCES: dict[str, Source] = {"panoramax": Panoramax(), "mapillary": Mapillary(), "streetview": StreetView()}
 
 
 class ImageFileSystem(AbstractFileSystem):

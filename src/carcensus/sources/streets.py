@@ -94,7 +94,7 @@ def _read_extract(path: Path, outline: shapely.Geometry | None) -> np.ndarray:
                 use_custom_indexing="NO",  # GDAL's own index fails on files whose nodes are not sorted
             )
     except (DataSourceError, DataLayerError, OSError, EOFError) as error:
-        raise InputError(f"{path} is not a readable OpenStreetMap .osm or .pbf file: {error}") from error
+        raise InputError(f"{path} is not a whole OpenStreetMap .osm or .pbf file") from error
     excluded = "|".join(f'"{tag}"=>"{value}"' for tag, values in EXCLUDED_TAGS.items() for value in values)
     return ways.geometry[~ways["other_tags"].fillna("").astype(str).str.contains(excluded)].to_numpy()
 

@@ -21,12 +21,10 @@ from carcensus.sources.source import REACH_M, Source, as_image, as_listing, loca
 HEADINGS_DEG = range(0, 360, 60)
 FOV_DEG = 60  # the six views meet without overlap, so no car is seen twice from one point
 LICENCE = "Google, under the user's own agreement"
-UNSIGNED_A_DAY = 25_000
 POINTS_A_FILE = 500
 
 
 class StreetView(Source):
-    name = "streetview"
     title = "Street View"
     images = Service("STREETVIEW", "Street View", "https://maps.googleapis.com", per_minute=6000)
     images_per_point = len(HEADINGS_DEG)

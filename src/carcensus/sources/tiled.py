@@ -10,6 +10,7 @@ from contextlib import closing
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import httpx
 import numpy as np
 import pandas as pd
 import pyogrio
@@ -21,7 +22,7 @@ from carcensus.errors import ServiceError
 from carcensus.geo import moved
 from carcensus.progress import track
 from carcensus.sources.region import Box
-from carcensus.sources.service import KEPT_DAYS, Service, is_fresh
+from carcensus.sources.service import KEPT_DAYS, Service, as_bytes, is_fresh
 from carcensus.sources.source import REACH_M, Source, as_listing
 
 MERCATOR_RADIUS_M = 6_378_137.0
@@ -131,8 +132,15 @@ def tiles_near(points: pd.DataFrame, zoom: int) -> list[Tile]:
     return [Tile(zoom, *divmod(key, side)) for key in sorted(keys)]
 
 
-def decode_tile(content: bytes, tile: Tile, layer: str, fields: list[str]) -> pd.DataFrame | None:
-    """`lat`, `lon` and `fields` of a layer's points. None if damaged or over GDAL's limit of 10 MB."""
+def as_tile(response: httpx.Response) -> bytes | None:
+    """None for a 404, which may mean an empty tile or a server without tiles. A search tells which."""
+    return None if response.status_code == 404 else as_bytes(response)
+
+
+def decode_tile(content: bytes | None, tile: Tile, layer: str, fields: list[str]) -> pd.DataFrame | None:
+    """`lat`, `lon` and `fields` of a layer's points. None if absent, damaged or over GDAL's 10 MB."""
+    if content is None:
+        return None
     try:
         if not content or layer not in pyogrio.list_layers(content)[:, 0]:
             return pd.DataFrame(columns=["lat", "lon", *fields])
