@@ -45,7 +45,7 @@ def add_rows(survey, images, cars, tracks=None, *, embeddings="random", seed=0):
 
 
 def _images(images, first):
-    names = pd.Series(np.arange(first, first + len(images)), index=images.index).map("{:016x}".format)
+    names = pd.Series([f"{first + row:016x}" for row in range(len(images))], images.index, dtype=str)
     images = _with_defaults(images, image_id=names, status="ok", media="photo", width=1280, height=720)
     images = _with_defaults(images, path="/simulated/" + names + ".jpg", file_id=images["image_id"])
     if "taken_at" in images:

@@ -3,8 +3,11 @@
 A photo here is one flat colour. It shows `red % 4` cars, each of the class `green`.
 """
 
+import multiprocessing
 import os
 import time
+from contextlib import suppress
+from functools import partial
 from types import SimpleNamespace
 
 import numpy as np
@@ -13,7 +16,9 @@ from PIL import Image
 
 from carcensus.catalogs.catalog import Catalog, load_catalog
 from carcensus.errors import ServiceError
+from carcensus.survey import recorder
 from carcensus.survey.scan import scan
+from carcensus.survey.store import Survey
 from carcensus.vision.detections import COLOURS, EMBEDDING_SIZE, TOP_CLASSES, Appearance, Detections
 
 CRASHING, UPSETTING, NEEDING_A_DOWNLOAD = 251, 252, 253
@@ -87,3 +92,28 @@ def content(survey):
     return survey.arrow("images").sort_by("path").to_pylist(), survey.arrow("cars").sort_by(
         "car_id"
     ).to_pylist()
+
+
+def start_scan(photos, output, *, delay_s, **options):
+    """A scan in a process of its own, to be killed. Forked from a server, it starts in milliseconds."""
+    processes = multiprocessing.get_context("forkserver")
+    processes.set_forkserver_preload(["carcensus.survey.scan", __name__])
+    process = processes.Process(
+        target=_scan_slowly, args=(photos, output, delay_s, options, dict(os.environ))
+    )
+    process.start()
+    return process
+
+
+def _scan_slowly(photos, output, delay_s, options, environment):
+    os.environ.update(environment)
+    recorder.COMMIT_INTERVAL_S = options.pop("commit_interval_s", 0)
+    with suppress(KeyboardInterrupt):
+        quick_scan(photos, output, make_recogniser=partial(StandIn, delay_s=delay_s), **options)
+
+
+def wait_for_rows(output, count, *, timeout_s=180):
+    deadline = time.monotonic() + timeout_s
+    while not (output / "survey.json").exists() or Survey(output).count("images") < count:
+        assert time.monotonic() < deadline, f"{output} never reached {count} rows"
+        time.sleep(0.05)

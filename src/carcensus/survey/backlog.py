@@ -3,7 +3,7 @@
 import pickle
 import tempfile
 import zlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, field
 from itertools import islice
 from typing import TypeVar
@@ -76,9 +76,9 @@ class Backlog:
             (self.photos if item.media == "photo" else self.others).append(item)
 
 
-def find_backlog(inputs: Iterable[Input], recorder: Recorder) -> Backlog:
+def find_backlog(inputs: Iterable[Input], recorder: Recorder, *, redo: Collection[str] = ()) -> Backlog:
     """Walk the inputs once. Rows that are out of date are corrected or removed on the way."""
-    comparison = _Comparison(recorder)
+    comparison = _Comparison(recorder, set(redo))
     with progress.track("Listing", None) as advance:
         for chunk in chunks(inputs, CHUNK):
             comparison.compare(chunk)
@@ -87,8 +87,8 @@ def find_backlog(inputs: Iterable[Input], recorder: Recorder) -> Backlog:
 
 
 class _Comparison:
-    def __init__(self, recorder: Recorder) -> None:
-        self._recorder = recorder
+    def __init__(self, recorder: Recorder, redo: set[str]) -> None:
+        self._recorder, self._distrusted = recorder, redo
         self._backlog = Backlog()
         self._listed = KeySet()
         self._duplicates = Spool()
@@ -103,7 +103,7 @@ class _Comparison:
                 self._backlog.repeated += 1
             elif known is None:
                 self._backlog.add(item)
-            elif known.state == WORTH_RETRYING:
+            elif known.state == WORTH_RETRYING or item.path in self._distrusted:
                 self._redo(item, known)
             elif item.media != "other" and file_stamp(item.path) not in (None, known.file_stamp):
                 touched.append((item, known))

@@ -1,23 +1,18 @@
 """What became of every file given to a survey, as counts."""
 
 from collections import Counter
+from collections.abc import Iterator
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
+import pyarrow as pa
+import pyarrow.compute as pc
+
 from carcensus.survey.store import Survey, open_survey
 from carcensus.vision.detections import DEFAULT_MIN_P
 
-_FILES = """
-    WITH files AS (
-        SELECT status, reason, media, lat FROM images WHERE start_s IS NULL
-        UNION ALL
-        SELECT max(status), max(reason), 'footage', max(lat)
-        FROM images WHERE start_s IS NOT NULL GROUP BY path
-    )
-    SELECT status, split_part(reason, ':', 1), media, lat IS NULL, count(*)
-    FROM files GROUP BY ALL ORDER BY ALL
-"""
+_KEYS = ["status", "reason", "media", "unplaced"]
 
 
 @dataclass(frozen=True)
@@ -61,22 +56,21 @@ class Ledger:
 
 def ledger(survey: Survey | str | Path) -> Ledger:
     """Count a survey's files by what became of them."""
-    with open_survey(survey).connect() as connection:
-        groups = connection.execute(_FILES).fetchall()
-        [(sightings,)] = connection.execute(
-            "SELECT count(*) FROM cars WHERE p_car >= ?", [DEFAULT_MIN_P]
-        ).fetchall()
+    survey = open_survey(survey).snapshot()
+    groups = _files_by_kind(survey)
+    p_car = (batch["p_car"].to_numpy() for batch in survey.batches("cars", ["p_car"]))
+    sightings = sum(int((p >= DEFAULT_MIN_P).sum()) for p in p_car)
     counts: Counter[str] = Counter()
     failures: Counter[str] = Counter()
-    for status, reason, media, unplaced, count in groups:
+    for (status, reason, media, unplaced), count in groups.items():
         counts[status] += count
         if status == "ok":
             counts[media] += count
             counts["unplaced"] += count * (unplaced and media != "footage")
         elif status == "failed":
-            failures[reason or "no reason given"] += count
+            failures[(reason or "no reason given").partition(":")[0]] += count
     return Ledger(
-        inputs=sum(group[-1] for group in groups),
+        inputs=groups.total(),
         ok=counts["ok"],
         failed=counts["failed"],
         duplicate=counts["duplicate"],
@@ -87,3 +81,19 @@ def ledger(survey: Survey | str | Path) -> Ledger:
         sightings=sightings,
         failures=dict(failures.most_common()),
     )
+
+
+def _files_by_kind(survey: Survey) -> Counter[tuple]:
+    groups: Counter[tuple] = Counter()
+    videos: dict[str, str] = {}
+    for batch in survey.batches("images", ["path", "status", "reason", "media", "lat", "start_s"]):
+        rows = pa.table(batch).append_column("unplaced", batch["lat"].is_null())
+        whole_file = pc.field("start_s").is_null()
+        for *kind, count in _tuples(rows.filter(whole_file).group_by(_KEYS).aggregate([([], "count_all")])):
+            groups[tuple(kind)] += count
+        videos.update(_tuples(rows.filter(~whole_file).group_by("path").aggregate([("status", "max")])))
+    return groups + Counter((status, None, "footage", False) for status in videos.values())
+
+
+def _tuples(table: pa.Table) -> Iterator[Any]:
+    return zip(*table.to_pydict().values(), strict=True)

@@ -67,9 +67,9 @@ class Recorder:
         changes: dict[str, Any] = {"path": item.path}
         if source.stamp is not None or changes["path"] != path:
             changes["file_stamp"] = source.stamp
-        if stamp := manifest_stamp(item.capture):
+        if (stamp := manifest_stamp(item.capture)) is not None:
             changes["manifest_stamp"] = stamp
-        if stamp and item.media == "photo":
+        if stamp is not None and item.media == "photo":
             given = capture_columns(item.capture)
             changes |= {name: value for name, value in given.items() if value is not None}
             if "taken_at" in changes:

@@ -2,6 +2,8 @@
 
 import hashlib
 import io
+import struct
+import zlib
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from datetime import timedelta
@@ -51,13 +53,11 @@ def content_id(data: bytes) -> str:
     return hashlib.sha256(data).hexdigest()[:ID_DIGITS]
 
 
-def stamp_of(value: object) -> int:
-    """A digest of `value` that fits a positive int64."""
-    return int(content_id(repr(value).encode()), 16) >> 1
-
-
-def manifest_stamp(capture: Capture | None) -> int | None:
-    return None if capture is None or capture == _NOTHING_KNOWN else stamp_of(capture_columns(capture))
+def manifest_stamp(said: Capture) -> int | None:
+    """Changes with what a manifest says of a file. None where it says nothing."""
+    numbers = struct.pack("<3d", said.lat or 0, said.lon or 0, said.heading_deg or 0)
+    words = f"{said.taken_at}|{said.sequence}|{said.creator}|{said.licence}"
+    return None if said == _NOTHING_KNOWN else zlib.crc32(numbers + words.encode(errors="replace"))
 
 
 def capture_columns(capture: Capture) -> dict[str, Any]:
@@ -90,7 +90,7 @@ def image_row(
         "image_id": source.file_id,
         "status": status,
         "reason": reason and reason.encode(errors="backslashreplace").decode(),
-        **capture_columns(capture or source.input.capture or _NOTHING_KNOWN),
+        **capture_columns(capture or source.input.capture),
         "width": width,
         "height": height,
         "file_id": source.file_id,

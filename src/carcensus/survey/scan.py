@@ -128,10 +128,10 @@ def scan(
     with survey.writing() as writer:
         if fleet is not None:
             survey.set_fleet(fleet_setting(fleet, survey.catalog))
-        writer.set_damage_aside(verify=verify)
+        holed = _videos_with_holes(survey) if writer.set_damage_aside(verify=verify) else []
         writer.join_small_batches()
         recorder = Recorder(writer)
-        backlog = find_backlog(items, recorder)
+        backlog = find_backlog(items, recorder, redo=holed)
         _check_options(backlog, video, limit)
         try:
             for item in backlog.others:
@@ -200,9 +200,11 @@ def _scan_photos(
 
         outcomes = examine_on_ray(sample, examiner, address=ray, total=total)
     else:
+        if total < waiting:
+            examiner.prove_models()  # so that a download is not timed
         outcomes = examine.on_threads(sample, examiner, read_ahead=backlog.has_urls)
     size_before, started_at = _size(survey), time.monotonic()
-    # The first round of photos waits for the models to load, so the clock restarts after it.
+    # The first round of photos waits for the workers to start, so the clock restarts after it.
     warm_up = min(options["workers"] or usable_cores(), total // 2)
     with closing(outcomes), progress.track("Scanning", total) as advance:
         for done, outcome in enumerate(outcomes, 1):
@@ -236,6 +238,13 @@ def _admit_videos(backlog: Backlog, recorder: Recorder) -> list[Source]:
                     videos.setdefault(source.file_id, source)
             advance(1)
     return list(videos.values())
+
+
+def _videos_with_holes(survey: Survey) -> list[str]:
+    """A video resumes from its last row, so one that has lost earlier rows must start again."""
+    with survey.connect() as connection:
+        holed = "SELECT path FROM images GROUP BY path HAVING sum(end_s - start_s) < max(end_s) - 1"
+        return [path for (path,) in connection.execute(holed).fetchall()]
 
 
 def _size(survey: Survey) -> int:

@@ -9,12 +9,12 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
-import duckdb
 import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
+from pyarrow.dataset import dataset
 
 from carcensus import __version__
 from carcensus.cache import cache_dir
@@ -25,6 +25,9 @@ from carcensus.survey.commits import Commit, DamagedShardError, Shard
 from carcensus.survey.folder import Folder
 from carcensus.survey.schema import FORMAT_VERSION, TABLES
 from carcensus.survey.writer import Writer, writing
+
+if TYPE_CHECKING:
+    import duckdb
 
 META_NAME = "survey.json"
 CATALOG_NAME = "catalog.parquet"
@@ -166,24 +169,25 @@ class Survey:
                 commits.checked_bytes(self.folder, shard)  # tells damage from a failing network
                 raise
 
-    def connect(self) -> duckdb.DuckDBPyConnection:
+    def connect(self) -> "duckdb.DuckDBPyConnection":
         """A DuckDB connection with views images, cars and tracks of what is committed now."""
+        import duckdb  # a scan starts sooner without it
+
         connection = duckdb.connect(config={"autoinstall_known_extensions": False})
         connection.execute("SET enable_progress_bar = false")
         connection.execute("SET temp_directory = ?", [str(cache_dir("spill") / str(os.getpid()))])
-        if not self.folder.is_local:
-            connection.register_filesystem(self.fs)
         commit = self._state()
         for table, schema in TABLES.items():
             shards, sizes = commit.shards(table), self.folder.sizes(table)
             for shard in shards:
                 if sizes.get(shard.name) != shard.size:
                     raise DamagedShardError(self.folder, shard)
-            if shards:
-                files = [f"{self.location}/{shard.name}" for shard in shards]
-                connection.read_parquet(files, hive_partitioning=False).create_view(table)
-            else:
-                connection.from_arrow(schema.empty_table()).create(table)
+            files = [self.folder.path(shard.name) for shard in shards]
+            if files and self.folder.is_local:
+                relation = connection.read_parquet(files, hive_partitioning=False)
+            else:  # DuckDB's own bridge to fsspec asks for each file's size again and again
+                relation = connection.from_arrow(dataset(files, schema, "parquet", self.fs))
+            relation.create_view(table)
         return connection
 
     def derived_path(self, name: str) -> Path:

@@ -96,8 +96,8 @@ class Writer:
             tables = {name: pa.concat_tables(self.read(at, name) for at in positions) for name in TABLES}
             self._commit((*kept, self._write_batch(tables)))
 
-    def set_damage_aside(self, *, verify: bool = False) -> None:
-        """Move damaged batches to `damaged/`, so that their inputs count as not scanned."""
+    def set_damage_aside(self, *, verify: bool = False) -> bool:
+        """Move damaged batches to `damaged/`, so that their inputs count as not scanned. Say if any were."""
         verify = verify or (
             self.folder.is_local and sum(shard.size for shard in self.state.shards()) < ALWAYS_VERIFIED_BYTES
         )
@@ -113,8 +113,10 @@ class Writer:
                 f"A batch of {batch['images'].rows:,} images was damaged and is set aside in "
                 f"{self.folder.path('damaged')}. They are scanned again when they are among the inputs."
             )
-        if len(sound) < len(self.state.batches):
+        damaged = len(sound) < len(self.state.batches)
+        if damaged:
             self._commit(tuple(sound))
+        return damaged
 
     def _intact(self, shard: commits.Shard) -> bool:
         try:

@@ -2,6 +2,8 @@
 
 import json
 import signal
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Annotated
 
@@ -10,6 +12,11 @@ from typer import Option
 
 import carcensus
 from carcensus.cli import options
+
+Columns = Annotated[
+    list[str] | None,
+    Option("--column", metavar="FIELD=NAME", help="A manifest's name for a column, as in lat=Y."),
+]
 
 
 def _video(metavar: str, text: str, default: str | bool = False) -> typer.models.OptionInfo:
@@ -25,10 +32,7 @@ def command(
     catalog: options.CatalogFile = None,
     device: options.Device = "cpu",
     cropped: options.Cropped = False,
-    column: Annotated[
-        list[str] | None,
-        Option(metavar="FIELD=NAME", help="A manifest's own name for a column, as in lat=Y."),
-    ] = None,
+    column: Columns = None,
     limit: Annotated[int | None, Option(metavar="N", help="Scan N photos and estimate the rest.")] = None,
     workers: Annotated[
         int | None, Option(metavar="N", help="Photos scanned at once.", show_default="one a core")
@@ -56,9 +60,7 @@ def command(
     video = VideoOptions(
         camera, start, timezone, heading_deg, gpx, gpx_offset_s, spacing_m, frames_per_s, first_s
     )
-    # A job scheduler's stop is treated like Ctrl-C, which commits what is done.
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
-    try:
+    with stopping_cleanly():
         summary = carcensus.scan(
             inputs,
             output,
@@ -75,10 +77,18 @@ def command(
             ray=ray,
             verify=verify,
         )
+    typer.echo(json.dumps(summary.to_dict()) if as_json else summary)
+
+
+@contextmanager
+def stopping_cleanly() -> Iterator[None]:
+    """Treat a job scheduler's stop like Ctrl-C, on which a scan commits what is done."""
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        yield
     except KeyboardInterrupt:
         typer.echo("Stopped. What was scanned is kept, and the same command carries on from there.", err=True)
         raise typer.Exit(130) from None
-    typer.echo(json.dumps(summary.to_dict()) if as_json else summary)
 
 
 def parse_columns(pairs: list[str] | None) -> dict[str, str] | None:
