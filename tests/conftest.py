@@ -30,3 +30,26 @@ def cli():
         return result
 
     return run
+
+
+@pytest.fixture(scope="session")
+def street(tmp_path_factory):
+    """The demo's drawn street, with its ground truth."""
+    from carcensus.workflows.drawn.street import draw_street
+
+    return draw_street(tmp_path_factory.mktemp("street"), seed=0)
+
+
+@pytest.fixture(scope="session")
+def street_survey(street, tmp_path_factory):
+    """The drawn street, scanned with the real models. Copy it before changing it."""
+    import carcensus
+
+    return carcensus.scan([street.folder], tmp_path_factory.mktemp("scanned") / "survey").survey
+
+
+@pytest.fixture(scope="session")
+def recogniser():
+    from carcensus.vision.recogniser import Recogniser
+
+    return Recogniser()

@@ -1,0 +1,65 @@
+"""Seeded changes that make clean pictures look like street imagery."""
+
+import io
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image, ImageEnhance, ImageFilter, ImageOps
+
+from carcensus.vision.detections import box_sizes
+
+
+def recompressed(picture: Image.Image, quality: int) -> Image.Image:
+    buffer = io.BytesIO()
+    picture.save(buffer, "JPEG", quality=quality)
+    return Image.open(buffer).convert("RGB")
+
+
+def at_street_size(crop: Image.Image, size_px: float) -> Image.Image:
+    """The street-N measure: 1.3 N by N / 1.3 pixels, as a JPEG of quality 80."""
+    return recompressed(
+        crop.resize((round(1.3 * size_px), round(size_px / 1.3)), Image.Resampling.LANCZOS), 80
+    )
+
+
+def shrunk(crop: Image.Image, size_px: float, rng: np.random.Generator) -> Image.Image:
+    """The crop at about `size_px`, with a camera's compression and now and then its blur."""
+    stretch = np.sqrt(crop.width / crop.height) * rng.uniform(0.9, 1.1)
+    small = crop.resize(
+        (round(size_px * stretch), max(round(size_px / stretch), 1)), Image.Resampling.LANCZOS
+    )
+    if rng.random() < 0.2:
+        small = small.filter(ImageFilter.GaussianBlur(rng.uniform(0.3, 0.8)))
+    return recompressed(small, int(rng.integers(55, 95)))
+
+
+def reframed(crop: Image.Image, rng: np.random.Generator, *, most: float = 0.08) -> Image.Image:
+    """Cut up to the share `most` from each side, as a detector's box would."""
+    cut = rng.uniform(0, most, 4) * (crop.size * 2)
+    return crop.crop((cut[0], cut[1], crop.width - cut[2], crop.height - cut[3]))
+
+
+def relit(picture: Image.Image, rng: np.random.Generator, *, strength: float = 0.3) -> Image.Image:
+    for enhance in (ImageEnhance.Brightness, ImageEnhance.Contrast, ImageEnhance.Color):
+        picture = enhance(picture).enhance(float(np.exp(rng.uniform(-strength, strength))))
+    return picture
+
+
+def random_view(
+    picture: Image.Image, boxes: NDArray, size: tuple[int, int], rng: np.random.Generator
+) -> tuple[Image.Image, NDArray[np.float32], NDArray[np.bool_]]:
+    """A zoomed, stretched, shifted and perhaps mirrored view; its boxes; and which are still in sight."""
+    zoom = (
+        size[0] / picture.width * np.exp(rng.uniform(-0.25, 0.5) + rng.uniform(-0.2, 0.2) * np.array([-1, 1]))
+    )
+    scaled = picture.resize(tuple(np.rint(zoom * picture.size).astype(int)), Image.Resampling.BILINEAR)
+    # The extra shift up or down keeps the horizon from always lying mid-picture.
+    corner = rng.random(2) * np.subtract(scaled.size, size) + (0, rng.normal(0, size[1] / 8))
+    left, top = np.rint(corner).astype(int)
+    view = relit(scaled.crop((left, top, left + size[0], top + size[1])), rng)
+    whole = boxes * np.tile(np.divide(scaled.size, picture.size), 2) - (left, top, left, top)
+    seen = whole.clip(0, size * 2)
+    in_sight = box_sizes(seen) > np.maximum(0.5 * box_sizes(whole), 3)
+    if rng.random() < 0.5:
+        view, seen = ImageOps.mirror(view), seen[:, [2, 1, 0, 3]] * (-1, 1, -1, 1) + (size[0], 0, size[0], 0)
+    return view, seen.astype(np.float32), in_sight

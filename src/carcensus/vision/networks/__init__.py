@@ -1,0 +1,1 @@
+"""The neural networks, each written once, and the two engines that run them."""

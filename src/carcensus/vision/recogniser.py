@@ -1,0 +1,170 @@
+"""A frame in, its vehicles out: the one path that photos, panoramas and video share."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+from PIL import Image
+
+from carcensus.catalogs.catalog import Catalog, load_catalog
+from carcensus.errors import require_choice
+from carcensus.imagery import geometry, panorama
+from carcensus.imagery.frame import Frame
+from carcensus.parallel import usable_cores
+from carcensus.vision.detections import EMBEDDING_SIZE, KINDS, MIN_NAMED_PX, Appearance, Detections
+from carcensus.vision.detector import Detector
+from carcensus.vision.encoder import Encoder
+from carcensus.vision.heads import Heads
+from carcensus.vision.networks import hub, runtime
+from carcensus.vision.pack import Pack, load_pack
+
+QUALITIES = ("fast", "best")
+CROP_MARGIN = 0.06
+MIN_LOOK_P = 0.3
+"""A weaker box adds its P(car) to the count, but is not worth the encoder's time."""
+HEIGHTS_M = np.array([1.55, 3.0, 3.1, 1.4])
+"""Typical heights, in the order of KINDS."""
+MIN_CHROMA = 6
+
+
+@dataclass(frozen=True)
+class Sightings:
+    """All that is known of one frame's vehicles, row for row."""
+
+    detections: Detections
+    appearance: Appearance
+    crops: list[Image.Image | None]
+    """None where the vehicle was not looked at."""
+    azimuth_deg: NDArray[np.float32]
+    distance_m: NDArray[np.float32]
+
+
+class Recogniser:
+    """The detector, encoder and heads. Safe to share among `workers` threads; each call uses one core.
+
+    Nothing is downloaded or compiled until it is first needed, or `load` is called.
+    """
+
+    def __init__(
+        self,
+        *,
+        quality: str | None = None,
+        model: str | Path | Pack | None = None,
+        catalog: str | Path | Catalog | None = None,
+        device: str = "cpu",
+        workers: int | None = None,
+        int8: bool = True,
+    ) -> None:
+        self.quality = quality or QUALITIES[0]
+        require_choice("quality", self.quality, QUALITIES)
+        runtime.check_device(device)
+        self.pack = load_pack(model)
+        self.catalog = (
+            catalog if isinstance(catalog, Catalog) else load_catalog(catalog or self.pack.catalog_path)
+        )
+        self.workers = workers or usable_cores()
+        self._runtime = {"device": device, "int8": int8 and runtime.uses_int8(device)}
+        options: dict[str, Any] = {"quality": self.quality, "workers": self.workers, **self._runtime}
+        self.detector, self.encoder = Detector(self.pack, **options), Encoder(self.pack, **options)
+
+    @cached_property
+    def heads(self) -> Heads:
+        return Heads(self.pack, self.catalog, quality=self.quality)
+
+    @property
+    def space_id(self) -> str:
+        """Embeddings compare only within one space. `fast` is distilled into the space of `best`."""
+        tuned = self.pack.part("best_adapter")
+        return "siglip2-base-patch16-224" + (f"+{hub.digest(tuned)[:12]}" if tuned else "")
+
+    @property
+    def provenance(self) -> dict[str, Any]:
+        return {
+            "space_id": self.space_id,
+            "detector_sha256": hub.DETR.sha256,
+            "encoder_sha256": hub.SIGLIP_IMAGE.sha256,
+            "pack_sha256": self.pack.sha256,
+            "runtime": self._runtime,
+        }
+
+    def load(self, *, cropped: bool = False) -> None:
+        """Download and compile now what `look` will need."""
+        if not cropped:
+            self.detector.load()
+        self.encoder.load()
+        _ = self.heads
+
+    def detect(self, frame: Frame, *, max_pixels: int | None = None) -> Detections:
+        """The frame's vehicles, in the original's pixels. `max_pixels` sets how large the detector sees it."""
+        if frame.sphere is None:
+            found = self.detector.detect(frame.pixels, max_pixels=max_pixels)
+            scale = np.tile(np.divide(frame.size, frame.pixels.size), 2)
+            return replace(found, boxes=(found.boxes * scale).astype(np.float32))
+        views = panorama.views(frame)
+        parts = [self.detector.detect(view.pixels, max_pixels=max_pixels) for view in views]
+        kept, boxes = panorama.merge_views(frame, views, [p.boxes for p in parts], [p.p_car for p in parts])
+        return replace(Detections.concatenate(parts)[kept], boxes=boxes)
+
+    def crop(self, frame: Frame, box: ArrayLike) -> Image.Image:
+        return geometry.crop(frame, box, margin=CROP_MARGIN)
+
+    def describe(
+        self, crops: Sequence[Image.Image | None], sizes_px: ArrayLike, kinds: NDArray | None = None
+    ) -> Appearance:
+        """What each crop shows. A None gives a row of zeros."""
+        embeddings = np.zeros((len(crops), EMBEDDING_SIZE), np.float32)
+        embeddings[[crop is not None for crop in crops]] = self.encoder.embed(
+            [crop for crop in crops if crop]
+        )
+        appearance = self.score(embeddings, sizes_px, kinds)
+        appearance.colour_p[[crop is not None and _is_monochrome(crop) for crop in crops]] = 0
+        return appearance
+
+    def score(self, embeddings: NDArray, sizes_px: ArrayLike, kinds: NDArray | None = None) -> Appearance:
+        """Like `describe`, from stored embeddings, with no network."""
+        return self.heads.appearance(embeddings.astype(np.float32), np.asarray(sizes_px, np.float32), kinds)
+
+    def kinds(self, embeddings: NDArray, detected: NDArray | None = None) -> NDArray[np.int64]:
+        """Indices into KINDS from a closer look. Pickups and vans are cars; trucks are heavier."""
+        kinds = self.heads.subject_p(embeddings, detected)[:, : len(KINDS)].argmax(axis=1)
+        return kinds if detected is None else np.where(embeddings.any(axis=1), kinds, detected)
+
+    def look(
+        self,
+        frame: Frame,
+        *,
+        cropped: bool = False,
+        min_p: float = MIN_LOOK_P,
+        min_size_px: float = MIN_NAMED_PX,
+    ) -> Sightings:
+        """Find the frame's vehicles, and describe those with at least `min_p` and `min_size_px`."""
+        if cropped:
+            return self._look_at_whole(frame)
+        found = self.detect(frame)
+        found = found[~geometry.is_camera_car(frame, found.boxes)]
+        wanted = (found.p_car >= min_p) & (found.size_px >= min_size_px)
+        crops = [
+            self.crop(frame, box) if look else None for box, look in zip(found.boxes, wanted, strict=True)
+        ]
+        appearance = self.describe(crops, found.size_px, found.kind)
+        found = replace(found, kind=self.kinds(appearance.embedding, found.kind))
+        return Sightings(
+            found, appearance, crops, *geometry.locate(frame, found.boxes, HEIGHTS_M[found.kind])
+        )
+
+    def _look_at_whole(self, frame: Frame) -> Sightings:
+        box = np.array([[0, 0, *frame.size]], np.float32)
+        appearance = self.describe([frame.pixels], [np.sqrt(np.prod(frame.size))])
+        found = Detections(box, np.ones(1, np.float32), self.kinds(appearance.embedding))
+        unknown = np.full(1, np.nan, np.float32)
+        return Sightings(found, appearance, [frame.pixels], unknown, unknown)
+
+
+def _is_monochrome(crop: Image.Image) -> bool:
+    """Infrared and greyscale pictures. Even a grey car on a grey road has a lamp or a reflection with a hue."""
+    pixels = np.asarray(crop.resize((48, 48), Image.Resampling.BOX))
+    return bool(np.ptp(pixels, axis=2).max() < MIN_CHROMA)
