@@ -1,7 +1,7 @@
 """Rebuild the built-in catalog and the resale curves: `python -m tools.build_catalog SOURCES_FOLDER`.
 
 The classes come from the model-written tables in tools/catalog. A published figure replaces an estimate
-wherever one exists. docs/catalog.md lists the source files.
+wherever one exists for a class sold in the US. docs/catalog.md lists the source files.
 """
 
 import argparse
@@ -13,7 +13,10 @@ import pandas as pd
 from carcensus.catalogs.catalog import BUILT_IN, Catalog
 from carcensus.catalogs.resale import RETENTION
 from tools.catalog import published
-from tools.catalog.generations import FIRST_YEAR, LAST_YEAR, read_generations, twin_pairs
+from tools.catalog.generations import FIRST_YEAR, read_generations, twin_pairs
+
+LAST_LISTED_YEAR = 2025
+FIRST_RELIABLE_PRICE_YEAR = 2001
 
 
 def within_years(classes: pd.DataFrame, facts: pd.DataFrame, *, slack: int = 0) -> pd.DataFrame:
@@ -25,7 +28,7 @@ def within_years(classes: pd.DataFrame, facts: pd.DataFrame, *, slack: int = 0) 
 
 def add_fuel_economy(classes: pd.DataFrame, epa: pd.DataFrame) -> None:
     """The fuel of most configurations, and the median figures of those that use it."""
-    pairs = within_years(classes, epa)
+    pairs = within_years(classes[classes.fleet_us > 0], epa)
     counts = pairs.groupby(["row", "fuel"]).size().reset_index(name="n")
     # One hybrid variant beside one plain one should not make the model a hybrid.
     counts["n"] *= np.where(counts.fuel == classes.fuel[counts.row].to_numpy(), 2, 1)
@@ -39,15 +42,18 @@ def add_fuel_economy(classes: pd.DataFrame, epa: pd.DataFrame) -> None:
 
 def add_prices(classes: pd.DataFrame, trims: pd.DataFrame) -> None:
     """The median list price over years and trims, of the class's own body where that is listed."""
-    pairs = within_years(classes, trims)
+    pairs = within_years(classes[classes.fleet_us > 0], trims)
     own_body = pairs[pairs.body == pairs.class_body].groupby("row").price.median()
     price = own_body.combine_first(pairs.groupby("row").price.median())
+    # The source's few early trims include misfiled ones, such as a 1996 C-Class at an S600's price.
+    early = classes.year_start[price.index] < FIRST_RELIABLE_PRICE_YEAR
+    price = price[~early | (price < 1.6 * classes.price_new_usd[price.index])]
     classes.loc[price.index, "price_new_usd"] = price
     classes["price_source"] = np.where(classes.index.isin(price.index), "carsheet", "estimate")
 
 
 def add_fleets(classes: pd.DataFrame, listings: pd.DataFrame, sales: pd.DataFrame) -> None:
-    """Yearly sales by region. A model that is also European counts in the US only where a listing shows it."""
+    """Yearly sales by region. A model that is as much European counts in the US only when listed there."""
     pairs = within_years(classes, listings)
     described = pairs.dropna(subset="body")
     same_body = described.body.replace("minivan", "van") == described.class_body.replace("minivan", "van")
@@ -56,25 +62,19 @@ def add_fleets(classes: pd.DataFrame, listings: pd.DataFrame, sales: pd.DataFram
     years = classes.year_end - classes.year_start.clip(FIRST_YEAR) + 1
     listed_share = (years_listed / years).fillna(0).mask(body_absent & ~classes.main_body, 0)
     ever_listed = (listed_share > 0).groupby([classes.make, classes.model]).transform("any")
-    doubtful = (classes.europe > 0) & ever_listed & (classes.year_start < LAST_YEAR)
+    mainly_us = (classes.us > classes.europe) & (classes.main_body | (classes.europe == 0))
+    doubtful = ~mainly_us & ever_listed & (classes.year_start < LAST_LISTED_YEAR)
     us = classes.us * listed_share.where(doubtful, 1)
 
-    sold = within_years(classes, sales).groupby("row").sold.mean().reindex(classes.index)
-    sourced = sold.notna() & (us > 0)
-    us_share = us / [_sales_in_year(classes, us, row) if ok else 1 for row, ok in sourced.items()]
-    classes["fleet_us"] = us.mask(sourced, sold * us_share)
+    # Published sales are of a whole model, so its bodies share them as the estimates do.
+    pairs = within_years(classes[us > 0], sales)
+    pairs["estimate"] = us[pairs.row].to_numpy()
+    share = pairs.estimate / pairs.groupby(["make", "model", "year"]).estimate.transform("sum")
+    sold = (pairs.sold * share).groupby(pairs.row).mean()
+    classes["fleet_us"] = sold.combine_first(us)
     classes["fleet_europe"] = classes.europe
     classes["fleet_world"] = classes.fleet_us + classes.europe + classes.elsewhere
-    classes["fleet_source"] = np.where(sourced, "us-sales", "estimate")
-
-
-def _sales_in_year(classes: pd.DataFrame, sales: pd.Series, row: int) -> float:
-    """The sales of all bodies of a class's model, in the middle of its years."""
-    siblings = classes.iloc[max(row - 60, 0) : row + 60]
-    one = classes.iloc[row]
-    year = (one.year_start + one.year_end) // 2
-    same = (siblings.make == one.make) & (siblings.model == one.model)
-    return sales[siblings.index[same & (siblings.year_start <= year) & (year <= siblings.year_end)]].sum()
+    classes["fleet_source"] = np.where(classes.index.isin(sold.index), "us-sales", "estimate")
 
 
 def add_twins(classes: pd.DataFrame) -> None:
@@ -95,9 +95,9 @@ def build(folder: Path) -> Catalog:
     names = Catalog.from_table(classes)
     epa, trims = published.fuel_economy(folder, names), published.prices(folder, names)
     listings = pd.concat([epa, trims, published.bodies(folder, names)])[["make", "model", "year", "body"]]
+    add_fleets(classes, listings.drop_duplicates(), published.sales(folder, names))
     add_fuel_economy(classes, epa)
     add_prices(classes, trims)
-    add_fleets(classes, listings.drop_duplicates(), published.sales(folder, names))
     add_twins(classes)
     classes["years_source"] = "estimate"
     classes.loc[classes.fuel.isin(["electric", "hydrogen"]), "co2_g_km"] = 0.0

@@ -17,6 +17,7 @@ _BODIES = {
 }  # fmt: skip
 # The sales table counts each family of full-size pickups, light and heavy, as one model.
 _FAMILY_TOTALS = {"F-150", "Silverado 1500", "Sierra 1500"}
+_LISTING_YEARS = slice(2018, 2024)
 _CURVES = {
     "car": ("All", "Car"), "suv": ("All", "SUV"), "pickup": ("All", "Pickup"), "minivan": ("All", "Minivan"),
     "electric": ("Battery Electric (BEV)", "All"),
@@ -55,7 +56,7 @@ def prices(folder: Path, names: Catalog) -> pd.DataFrame:
     raw = pd.read_parquet(
         folder / "car_specs_us.parquet", columns=["make", "model", "year", "msrp", "body_style"]
     )
-    cpi = pd.read_csv(folder / "inflation-cpi.csv", index_col=0).mean(axis=1)
+    cpi = _consumer_prices(folder)
     price = raw.msrp * cpi[PRICE_YEAR] / raw.year.map(cpi)
     return _respelt(names, raw.assign(price=price, body=raw.body_style.str.lower().replace(_BODIES)), "model")
 
@@ -91,13 +92,21 @@ def generation_starts(folder: Path, names: Catalog) -> pd.DataFrame:
 
 
 def retention(folder: Path) -> pd.DataFrame:
-    """The median share of the list price that a used vehicle is offered at, by whole year of age."""
+    """The median share of the list price, in constant dollars, that a used vehicle is offered at, by whole year of age."""
     raw = pd.read_csv(folder / "depreciation.csv").query("quantile == 50")
     raw["age_years"] = (raw.age_bin / 12).round().astype(int)
     yearly = raw.pivot_table("rr", "age_years", ["powertrain", "vehicle_type"], "median")
     curves = pd.DataFrame({name: yearly[key] for name, key in _CURVES.items()})
+    # The source divides by the list price in its own year's dollars; the catalog's prices are in today's.
+    cpi = _consumer_prices(folder)
+    deflators = [(cpi.shift(age) / cpi).loc[_LISTING_YEARS].mean() for age in curves.index]
+    curves = curves.mul(deflators, axis=0)
     curves.loc[0] = 1.0
     return curves.sort_index().cummin().round(3)
+
+
+def _consumer_prices(folder: Path) -> pd.Series:
+    return pd.read_csv(folder / "inflation-cpi.csv", index_col=0).mean(axis=1)
 
 
 def _respelt(names: Catalog, table: pd.DataFrame, *model_columns: str) -> pd.DataFrame:

@@ -20,8 +20,8 @@ _MAKE_ALIASES = {
     "benz": "mercedesbenz", "merz": "mercedesbenz", "mb": "mercedesbenz", "mercedesamg": "mercedesbenz",
     "merc": "mercury", "toyt": "toyota", "lexs": "lexus", "lndr": "landrover", "rangerover": "landrover",
     "mnni": "mini", "tsmr": "tesla", "strn": "saturn", "chev": "chevrolet", "maruti": "marutisuzuki",
-    "vaz": "lada", "gwm": "greatwall", "samsung": "renaultsamsung", "lynkandco": "lynkco",
-    "mclarenautomotive": "mclaren", "ineosautomotive": "ineos", "amgeneral": "hummer", "ramtrucks": "ram",
+    "vaz": "lada", "gwm": "greatwall", "samsung": "renaultsamsung", "lynkco": "lynkandco",
+    "mclarenautomotive": "mclaren", "ineosautomotive": "ineos", "ramtrucks": "ram",
 }  # fmt: skip
 _MIN_PREFIX = 4
 _MIN_SIMILARITY = 88
@@ -65,9 +65,15 @@ class NameIndex:
         begun = (model for spelling, model in models.items() if spelling.startswith(key))
         return next(begun, None) or (_closest(key, models) if key.isalpha() else None)
 
-    def leading_make(self, words: list[str]) -> tuple[str, int] | None:
-        """The make that `words` begin with, and how many words it takes."""
-        return _longest_start(words, self.makes)
+
+@dataclass(frozen=True)
+class Label:
+    """A vehicle's name taken apart. The make is the catalog's where it has one; the model is as written."""
+
+    make: str | None
+    model: str | None
+    year: int | None
+    body: str | None
 
 
 @lru_cache(maxsize=8)
@@ -84,6 +90,32 @@ def name_index(catalog: Catalog) -> NameIndex:
         for alias in filter(None, [*aliases.split(";"), model.removesuffix("-Class")]):
             models[make].setdefault(name_key(alias), model)
     return NameIndex(makes, models)
+
+
+def parse_label(catalog: Catalog, text: str) -> Label:
+    """Take apart a name such as "2012 Audi A4 Sedan" or "audi_a4_2012". An unknown make is one word long."""
+    index = name_index(catalog)
+    words = re.sub(r"[_/,]", " ", text).split()
+    words = words[0].split("-") if len(words) == 1 and index.make(words[0]) is None else words
+    make, year, body = None, None, None
+    if len(words) > 1 and (year := _model_year(words[0])):
+        words = words[1:]
+    if found := _longest_start([name_key(word) for word in words], index.makes):
+        make, words = found[0], words[found[1] :]
+    elif words:
+        make, words = index.make(words[0]) or words[0], words[1:]
+    models = index.models.get(make or "", {})
+    # A number or body that is the model's whole name stays in it: Peugeot 2008, Tesla Roadster.
+    while words and not (len(words) == 1 and name_key(words[0]) in models):
+        if year is None and (year := _model_year(words[-1])):
+            words = words[:-1]
+        elif body is None and len(words) > 1 and (body := BODY_WORDS.get(name_key(words[-1]))):
+            words = words if name_key("".join(words)) in models else words[:-1]
+        else:
+            break
+    if body is not None and name_key("".join(words)) in models and name_key(words[-1]) in BODY_WORDS:
+        body = None  # the word was part of the name: a GLC Coupe is an SUV
+    return Label(make, " ".join(words) or None, year, body)
 
 
 def match_makes(catalog: Catalog, names: Iterable[str | None]) -> NDArray[np.object_]:
@@ -158,6 +190,12 @@ def find_classes(
     if year is not None:
         keep &= (catalog.years[:, 0] <= year) & (year <= catalog.years[:, 1])
     return np.flatnonzero(keep)
+
+
+def _model_year(word: str) -> int | None:
+    """The year in "2012", or the middle of "2010-2014"."""
+    found = re.fullmatch(r"\(?((?:19|20)\d\d)(?:[-–]((?:19|20)\d\d))?\)?", word)
+    return (int(found[1]) + int(found[2] or found[1])) // 2 if found else None
 
 
 def _longest_start(words: list[str], spellings: dict[str, str]) -> tuple[str, int] | None:

@@ -63,7 +63,7 @@ _FUEL_WORDS = {fuel.replace("-", "").replace(" ", ""): fuel for fuel in FUELS} |
 def name_words(name: str) -> list[str]:
     """Runs of letters or of digits, without case or accents: "Škoda RS4" gives skoda, rs, 4."""
     plain = "".join(c for c in unicodedata.normalize("NFKD", name) if not unicodedata.combining(c))
-    return re.findall(r"[^\W\d_]+|\d+", plain.casefold())
+    return re.findall(r"[^\W\d_]+|\d+", plain.casefold().replace("&", " and "))
 
 
 def name_key(name: str) -> str:

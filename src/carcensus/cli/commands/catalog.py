@@ -1,0 +1,58 @@
+"""`carcensus catalog`: list, show and check vehicle classes."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+import carcensus
+from carcensus.cli.options import CatalogFile, Json
+
+command = typer.Typer(no_args_is_help=True, help="List the vehicle classes, or check your own table of them.")
+
+Year = Annotated[int | None, typer.Option(help="Only classes of this model year.")]
+Body = Annotated[str | None, typer.Option(help="Only this body, such as sedan or pickup.")]
+
+
+@command.command("list")
+def list_classes(
+    make: Annotated[str | None, typer.Option(help="Only this make.")] = None,
+    model: Annotated[str | None, typer.Option(help="Only this model.")] = None,
+    year: Year = None,
+    body: Body = None,
+    catalog: CatalogFile = None,
+    output: Annotated[
+        Path | None, typer.Option("--output", "-o", help="Write every column, to edit as your own catalog.")
+    ] = None,
+    json: Json = False,
+) -> None:
+    """List classes, one a line."""
+    from carcensus.catalogs import describe
+
+    classes = carcensus.catalog(catalog, make=make, model=model, year=year, body=body)
+    if output:
+        describe.save(classes, output)
+    if json or not output:
+        typer.echo(describe.json_lines(classes) if json else describe.listing(classes), nl=False)
+
+
+@command.command()
+def show(
+    name: Annotated[list[str], typer.Argument(help="Such as: 2015 Ford F-150. Or a class_id.")],
+    catalog: CatalogFile = None,
+    json: Json = False,
+) -> None:
+    """Show a model's classes with every figure and its source."""
+    from carcensus.catalogs import describe
+
+    classes = describe.named_classes(" ".join(name), catalog)
+    typer.echo(describe.json_lines(classes) if json else describe.details(classes), nl=False)
+
+
+@command.command()
+def check(file: Annotated[Path, typer.Argument(help="Your table of classes.")], json: Json = False) -> None:
+    """Check your own catalog, and say what it holds and lacks."""
+    from carcensus.catalogs import describe
+
+    classes = carcensus.catalog(file)
+    typer.echo(describe.json_summary(classes) if json else describe.summary(classes))
