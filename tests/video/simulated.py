@@ -1,6 +1,7 @@
 """Simulated traffic with known tracks: queues at a signal, parked cars, occlusion and changing light."""
 
 import zlib
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from fractions import Fraction
 
@@ -8,30 +9,34 @@ import av
 import cv2
 import numpy as np
 import pandas as pd
+from PIL import Image
 from scipy.optimize import linear_sum_assignment
 
+import carcensus
 from carcensus.video.indexing import BOX, Indexer
+from carcensus.video.options import VideoOptions
 from carcensus.video.reader import Video
 from carcensus.vision.detections import COLOURS, EMBEDDING_SIZE, TOP_CLASSES, Appearance, Detections, iou
+from tests.survey.standin import small_catalog
 
 STEP_S = 0.05
 ROAD_M, STOP_LINE_M, CAR_M = 60.0, 32.0, 4.4
 
 
-def write_frames(path, frames, *, codec="libx264", rotation=0, metadata=None, options=None, container=None):
-    """Encode (seconds, RGB array) pairs at exactly those times."""
+def write_frames(path, frames, *, rate=1000, rotation=0, metadata=None, options=None, container=None):
+    """Encode (seconds, RGB array) pairs at those times, to the nearest 1 / `rate`."""
     with av.open(str(path), "w", options=container or {}) as file:
         file.metadata.update(metadata or {})
-        settings = {"preset": "ultrafast", "crf": "20", "g": "30"} if codec == "libx264" else {}
-        stream = file.add_stream(codec, 25, options=settings | (options or {}))
-        stream.codec_context.time_base, stream.codec_context.thread_count = Fraction(1, 1000), 1
+        settings = {"preset": "ultrafast", "crf": "20", "g": "30"}
+        stream = file.add_stream("libx264", 25, options=settings | (options or {}))
+        stream.codec_context.time_base, stream.codec_context.thread_count = Fraction(1, rate), 1
         if rotation:
             stream.set_display_rotation(rotation)
         for index, (time_s, pixels) in enumerate(frames):
             if index == 0:
                 stream.height, stream.width = pixels.shape[:2]
             frame = av.VideoFrame.from_numpy_buffer(cv2.cvtColor(pixels, cv2.COLOR_RGB2YUV_I420), "yuv420p")
-            frame.pts, frame.time_base = round(1000 * time_s), stream.codec_context.time_base
+            frame.pts, frame.time_base = round(rate * time_s), stream.codec_context.time_base
             file.mux(stream.encode(frame))
         file.mux(stream.encode())
     return path
@@ -183,6 +188,28 @@ class Scene:
         return 2 * shared[linear_sum_assignment(shared, maximize=True)].sum() / (n_true + n_found)
 
 
+@dataclass
+class Staged:
+    """Cars on one lane, at the x that `places(time_s)` gives for each car's number."""
+
+    places: Callable
+    light: Callable = lambda _: 1.0
+
+    def truth(self, _, time_s):
+        rows = [(car, x - 80, 150, x + 80, 230) for car, x in self.places(time_s).items()]
+        rows = np.reshape(rows, (-1, 5)).round().clip(0, 640)
+        return np.column_stack([rows, (rows[:, 3] - rows[:, 1]) / 160])
+
+    def frames(self, times_s, shift_s=0.0):
+        background = Image.fromarray(drawn_background())
+        for time_s in times_s:
+            picture = background.copy()
+            for car, x in self.places(time_s + shift_s).items():
+                sprite = Image.fromarray(drawn_car(np.random.default_rng(car)))
+                picture.paste(sprite, (round(x) - 80, 150), sprite)
+            yield time_s, cv2.convertScaleAbs(np.asarray(picture), alpha=self.light(time_s + shift_s))
+
+
 class KnownBoxes:
     """Stands in for the networks: true boxes with jitter, misses, swapped kinds and doubled boxes.
 
@@ -193,6 +220,7 @@ class KnownBoxes:
 
     def __init__(self, truth, monkeypatch, *, noise=1.0):
         self.truth, self.noise, self.detected, self.described = truth, noise, [], 0
+        self.catalog, self.provenance = small_catalog(), {"space_id": "known boxes"}
         self._moments = {}
         samples = Video.samples
 
@@ -203,7 +231,11 @@ class KnownBoxes:
 
         monkeypatch.setattr(Video, "samples", remembered)
 
-    def detect(self, frame, max_pixels=None):
+    def scan(self, inputs, output, **options):
+        video = VideoOptions(**options)
+        return carcensus.scan(inputs, output, video=video, make_recogniser=lambda **_: self).survey
+
+    def detect(self, frame):
         path, time_s = self._moments[zlib.crc32(frame.pixels.tobytes())]
         self.detected.append(time_s)
         rng, truth = np.random.default_rng(round(1000 * time_s)), self.truth(path, time_s)
@@ -219,6 +251,9 @@ class KnownBoxes:
 
     def crop(self, frame, box):
         return frame.pixels.crop(tuple(np.add(box * frame.scale, (0, 0, 1, 1))))
+
+    def kinds(self, embeddings, detected):
+        return detected
 
     def describe(self, crops, sizes_px, kinds=None):
         self.described += len(crops)

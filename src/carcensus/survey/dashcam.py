@@ -3,7 +3,6 @@
 import math
 from collections.abc import Callable, Iterator
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
 import pyarrow as pa
 
@@ -13,9 +12,7 @@ from carcensus.survey.rows import Rows, Source
 from carcensus.video.options import DEFAULT_SPACING_M, VideoOptions
 from carcensus.video.reader import Sample, Video
 from carcensus.video.recordings import Recording
-
-if TYPE_CHECKING:
-    from carcensus.vision.recogniser import Recogniser
+from carcensus.vision.recogniser import Recogniser
 
 FRAMES_PER_COMMIT = 32
 CANDIDATES_PER_S = 10.0
@@ -26,7 +23,7 @@ def dashcam_rows(
     recording: Recording,
     video: Video,
     start_s: float,
-    recogniser: Callable[[], "Recogniser"],
+    recogniser: Callable[[], Recogniser],
     options: VideoOptions,
 ) -> Iterator[Rows]:
     """A row of `images` each `spacing_m`, so that a red light gives one frame and not forty."""
@@ -59,7 +56,7 @@ def dashcam_rows(
             size=sample.size,
             image_id=image_id,
             media="dashcam",
-            camera=rows.printable(recording.camera),
+            camera=recording.camera,
             start_s=sample.time_s,
             end_s=sample.time_s + 1e-3,
         )

@@ -6,16 +6,13 @@ from dataclasses import replace
 from datetime import datetime, timedelta, timezone
 from itertools import takewhile
 from pathlib import PurePath
-from typing import TYPE_CHECKING
 
 import duckdb
-import numpy as np
 import pandas as pd
 import pyarrow as pa
 
 from carcensus import progress
 from carcensus.errors import InputError
-from carcensus.parallel import map_in_order
 from carcensus.survey import rows
 from carcensus.survey.dashcam import dashcam_rows
 from carcensus.survey.rows import Rows, Source
@@ -23,16 +20,12 @@ from carcensus.survey.schema import TRACKS
 from carcensus.survey.store import Survey
 from carcensus.survey.tracks import connect_footage
 from carcensus.video import clock
-from carcensus.video.crops import Crop
 from carcensus.video.indexing import Indexer
 from carcensus.video.options import DEFAULT_FRAMES_PER_S, VideoOptions
 from carcensus.video.reader import Video
 from carcensus.video.recordings import Recording, recordings
 from carcensus.video.tracker import MAX_HIDDEN_PARKED_S
-from carcensus.vision.detections import Detections
-
-if TYPE_CHECKING:
-    from carcensus.vision.recogniser import Recogniser
+from carcensus.vision.recogniser import Recogniser
 
 SEAMLESS_S = 1.5
 """Names give whole seconds, so a file that begins this near the end of another follows it directly."""
@@ -41,14 +34,14 @@ MAX_OVERLAP_S = 10.0
 
 
 def scan_videos(
-    videos: Sequence[Source], survey: Survey, recogniser: Callable[[], "Recogniser"], options: VideoOptions
+    videos: Sequence[Source], survey: Survey, recogniser: Callable[[], Recogniser], options: VideoOptions
 ) -> None:
     """Scan what is left of each video, a camera's files in order of time, committing as it goes."""
     found = list(zip(videos, recordings([each.input for each in videos], options), strict=True))
     stored = _stored_ends(survey)
     work = []
-    for source, recording in found:
-        done_s = 0.0
+    for source, probed in found:
+        recording, done_s = probed, 0.0
         if source.file_id in stored.index:
             done = stored.loc[source.file_id]
             recording, done_s = _as_stored(recording, done, options), done["end_s"]
@@ -117,7 +110,7 @@ def _rows_of(
     recording: Recording,
     done_s: float,
     survey: Survey,
-    recogniser: Callable[[], "Recogniser"],
+    recogniser: Callable[[], Recogniser],
     options: VideoOptions,
 ) -> Iterator[Rows]:
     fault, empty = recording.fault, not done_s
@@ -142,7 +135,7 @@ def _footage_rows(
     video: Video,
     start_s: float,
     survey: Survey,
-    recogniser: Callable[[], "Recogniser"],
+    recogniser: Callable[[], Recogniser],
     options: VideoOptions,
 ) -> Iterator[Rows]:
     with connect_footage(survey) as connection:
@@ -163,12 +156,17 @@ def _footage_rows(
             size=stretch.size,
             image_id=image_id,
             media="footage",
-            camera=rows.printable(recording.camera),
+            camera=recording.camera,
             start_s=start_s,
             end_s=end_s,
         )
         tracks = pa.Table.from_pandas(stretch.tracks.assign(image_id=image_id), preserve_index=False)
-        cars = _car_rows(image_id, stretch.crops, recogniser())
+        cars = rows.car_rows(
+            image_id,
+            stretch.sightings,
+            track_ids=[crop.track.track_id for crop in stretch.crops],
+            times_s=[crop.time_s for crop in stretch.crops],
+        )
         yield Rows([image], cars, tracks.select(TRACKS.names).cast(TRACKS))
         start_s = end_s
 
@@ -212,20 +210,3 @@ def _leading_up_to(
     """
     values = {"camera": recording.camera, "begin": _start_s(recording), "now": start_s}
     return connection.execute(query, values | {"memory": MAX_HIDDEN_PARKED_S}).df()
-
-
-def _car_rows(image_id: str, crops: list[Crop], recogniser: "Recogniser") -> pa.Table:
-    from carcensus.vision.recogniser import Sightings
-
-    def describe(crop: Crop) -> pa.Table:
-        found = Detections(
-            np.array([crop.box], np.float32),
-            np.array([crop.track.p_car], np.float32),
-            np.array([crop.track.kind]),
-        )
-        unknown = np.full(1, np.nan, np.float32)
-        appearance = recogniser.describe([crop.pixels], found.size_px, found.kind)
-        sightings = Sightings(found, appearance, [crop.pixels], unknown, unknown)
-        return rows.car_rows(image_id, sightings, track_ids=[crop.track.track_id], times_s=[crop.time_s])
-
-    return pa.concat_tables([Rows([]).cars, *map_in_order(describe, crops, workers=recogniser.workers)])

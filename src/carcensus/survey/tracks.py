@@ -34,7 +34,8 @@ _VIEWS = """
     CREATE TEMP VIEW journeys AS
     SELECT track_id, min(camera) AS camera, min(heading_deg) AS heading_deg,
         arg_min(seen_at, clock_s) AS first_seen, arg_max(seen_at, clock_s) AS last_seen,
-        arg_min(path, clock_s) AS path, arg_min(time_s, clock_s) AS first_s, arg_max(time_s, clock_s) AS last_s,
+        arg_min(path, clock_s) AS path,
+        arg_min(time_s, clock_s) AS first_s, arg_max(time_s, clock_s) AS last_s,
         min(clock_s) AS from_s, max(clock_s) - min(clock_s) AS duration_s,
         arg_min(x, clock_s) AS x, arg_min(y, clock_s) AS y,
         arg_max(x, clock_s) - arg_min(x, clock_s) AS dx, arg_max(y, clock_s) - arg_min(y, clock_s) AS dy,
@@ -88,7 +89,8 @@ def cameras(survey: Survey | str | Path) -> pd.DataFrame:
             SELECT camera, arg_min(width, from_s) AS width, arg_min(height, from_s) AS height,
                 min(heading_deg)::DOUBLE AS heading_deg, arg_min(taken_at, from_s) AS first_seen,
                 arg_max(taken_at + to_milliseconds((1000 * (end_s - start_s))::BIGINT), to_s) AS last_seen,
-                sum(to_s - from_s) AS footage_s, greatest(max(to_s) - min(from_s) - footage_s, 0) AS missing_s,
+                sum(to_s - from_s) AS footage_s,
+                greatest(max(to_s) - min(from_s) - footage_s, 0) AS missing_s,
                 count(DISTINCT path) AS n_files
             FROM stretches GROUP BY camera ORDER BY camera
         """).df()

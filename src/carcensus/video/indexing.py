@@ -3,9 +3,9 @@
 import math
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Literal
+from itertools import groupby
+from typing import Literal
 
-import cv2
 import numpy as np
 import pandas as pd
 from PIL import Image
@@ -16,17 +16,17 @@ from carcensus.video.crops import BestCrops, Crop
 from carcensus.video.following import Boxes, Motion, Pyramid, sides
 from carcensus.video.paths import Candidate, Path, candidates
 from carcensus.video.reader import WORKING_PIXELS, Sample
-from carcensus.video.segments import Segment, change_mask, grey, segments
+from carcensus.video.segments import Segment, change_mask, fills_window, grey, segments
 from carcensus.video.tracker import MOVING_SIZES_PER_S, Step, Track, Tracker
-from carcensus.vision.detections import KINDS
-
-if TYPE_CHECKING:
-    from carcensus.vision.recogniser import Recogniser
+from carcensus.vision.detections import KINDS, MIN_NAMED_PX, Appearance, Detections
+from carcensus.vision.recogniser import Recogniser, Sightings
 
 STRETCH_S = 60.0
 MAX_WORKERS = 4
 """Decoding and following run in order on one thread, which cannot feed more detectors than this."""
 CROPS_PER_TRACK = {"fast": 2, "best": 4}
+MIN_DESCRIBED_PX = 32
+"""Too small to name, but it still has a colour to be found by."""
 MIN_KEY_INTERVAL_S = 0.2
 PASSER_WINDOW_PX = 16
 PASSER_SHARE = 0.7
@@ -47,6 +47,8 @@ class Stretch:
     tracks: pd.DataFrame
     """track_id, time_s, x1, y1, x2, y2, p_car and kind. The last two are the track's verdict so far."""
     crops: list[Crop]
+    sightings: Sightings
+    """A row for each crop."""
 
 
 class Indexer:
@@ -56,7 +58,7 @@ class Indexer:
     and the `size_px` of each track's best stored crop.
     """
 
-    def __init__(self, recogniser: "Recogniser", prefix: str, earlier: pd.DataFrame | None = None) -> None:
+    def __init__(self, recogniser: Recogniser, prefix: str, earlier: pd.DataFrame | None = None) -> None:
         self._recogniser, self._earlier = recogniser, earlier
         self._tracker = Tracker(prefix)
         stored_px = {} if earlier is None else dict(zip(earlier["track_id"], earlier["size_px"], strict=True))
@@ -87,14 +89,9 @@ class Indexer:
         if not segment.changed:
             return segment, [], []
         key, pictures = segment.samples[-1], [Pyramid(sample.small) for sample in segment.samples]
-        # Half the width and height is enough for what can be named, as a track gets several chances.
-        max_pixels = max(math.prod(key.size) // 4, WORKING_PIXELS)
-        if self._recogniser.quality == "best" or max_pixels > WORKING_PIXELS:
-            found = self._recogniser.detect(key.frame())
-        else:
-            found = self._recogniser.detect(
-                Frame(Image.fromarray(key.small), key.size), max_pixels=max_pixels
-            )
+        # A track gets several chances to be detected, so up to 720p the working copy is enough for `fast`.
+        sharp = self._recogniser.quality == "best" or math.prod(key.size) > 4 * WORKING_PIXELS
+        found = self._recogniser.detect(key.frame() if sharp else Frame(Image.fromarray(key.small), key.size))
         found = replace(found, boxes=found.boxes / _scale(key))
         return segment, pictures, candidates(found, pictures, segment.times_s)
 
@@ -117,6 +114,8 @@ class Indexer:
             self._rows.setdefault(step.track, []).append(rows[(boxes[:, 2:] > boxes[:, :2]).all(axis=1)])
 
     def _stretch(self, start_s: float, last: Sample, ends: Ending) -> Stretch:
+        crops = self._crops.take(continuing=set() if ends == "end" else set(self._tracker.tracks))
+        sightings = self._sightings(crops)
         paths = {track: _thinned(np.concatenate(parts)) for track, parts in self._rows.items()}
         owners = [track for track, rows in paths.items() for _ in rows]
         table = pd.DataFrame(np.concatenate([np.empty((0, 5)), *paths.values()]), columns=["time_s", *BOX])
@@ -126,8 +125,35 @@ class Indexer:
             kind=[KINDS[track.kind] for track in owners],
         )
         self._rows = {}
-        crops = self._crops.take(continuing=set() if ends == "end" else set(self._tracker.tracks))
-        return Stretch(start_s, last.time_s, ends, last.size, table, crops)
+        return Stretch(start_s, last.time_s, ends, last.size, table, crops, sightings)
+
+    def _sightings(self, crops: list[Crop]) -> Sightings:
+        by_track = [list(group) for _, group in groupby(crops, lambda crop: crop.track)]
+        described = map_in_order(self._describe, by_track or [[]], workers=self._recogniser.workers)
+        appearance = Appearance.concatenate(list(described))
+        unknown = np.full(len(crops), np.nan, np.float32)
+        return Sightings(_detections(crops), appearance, [crop.pixels for crop in crops], unknown, unknown)
+
+    def _describe(self, crops: list[Crop]) -> Appearance:
+        """Look closely at the crops of one track, and settle its kind from all of them together."""
+        found = _detections(crops)
+        sizes_px = found.size_px
+        pixels = [
+            crop.pixels if size >= MIN_DESCRIBED_PX else None
+            for crop, size in zip(crops, sizes_px, strict=True)
+        ]
+        appearance = self._recogniser.describe(pixels, sizes_px, found.kind)
+        if (sizes_px >= MIN_NAMED_PX).any():
+            fused, track = appearance.embedding.sum(axis=0, keepdims=True), crops[0].track
+            voted = track.votes.argmax(keepdims=True)
+            track.seen_as = int(self._recogniser.kinds(fused / np.linalg.norm(fused), voted)[0])
+        return appearance
+
+
+def _detections(crops: list[Crop]) -> Detections:
+    boxes = np.array([crop.box for crop in crops], np.float32).reshape(-1, 4)
+    p_car = np.array([crop.track.p_car for crop in crops], np.float32)
+    return Detections(boxes, p_car, np.array([crop.track.kind for crop in crops], np.int64))
 
 
 def _scale(sample: Sample) -> Boxes:
@@ -156,13 +182,13 @@ def _passer(segment: Segment, paths: Sequence[Path]) -> int | None:
     ends = [grey(segment.samples[index].small) for index in (0, -1)]
     for index in dict.fromkeys(inner[[len(inner) // 2, 0, -1]]):
         picture = grey(segment.samples[index].small)
-        passing = (change_mask(ends[0], picture) & change_mask(ends[1], picture)).astype(np.float32)
+        passing = change_mask(ends[0], picture) & change_mask(ends[1], picture)
         for path in paths:
             if path.slack[index] < 0.2:
                 shadow = np.tile(sides(path.boxes[index]), 2) * [-0.35, -0.35, 0.35, 0.35]
                 x1, y1, x2, y2 = ((path.boxes[index] + shadow) / 2).clip(0).astype(int)
                 passing[y1:y2, x1:x2] = 0
-        if cv2.blur(passing, (PASSER_WINDOW_PX,) * 2).max() >= PASSER_SHARE:
+        if fills_window(passing, PASSER_WINDOW_PX, PASSER_SHARE):
             return int(index)
     return None
 
@@ -175,9 +201,11 @@ def _resumed(earlier: pd.DataFrame, first: Sample) -> list[Track]:
         motion = Motion.along(times_s, boxes)
         track = Track(str(track_id), motion, times_s[-1], n_detections=1, best_p=rows["p_car"].iloc[-1])
         track.votes[KINDS.index(rows["kind"].iloc[-1])] = track.best_p
+        track.seen_as = track.kind if rows["size_px"].iloc[-1] >= MIN_NAMED_PX else None
         away = np.abs(boxes - boxes[-1]).max(axis=1) > sides(boxes[-1]).max()
         track.has_moved = bool(away.any())
-        if motion.velocity is None or motion.speed < MOVING_SIZES_PER_S / 2:
+        if motion.speed < MOVING_SIZES_PER_S / 2:
+            track.stand(motion.time_s)
             track.standing_since_s = times_s[away].max() if away.any() else times_s[0]
         tracks.append(track)
     return tracks

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.typing import NDArray
 
-from carcensus.video.following import Boxes, Motion, Pyramid, follow, sides
+from carcensus.video.following import Boxes, Motion, Patch, Pyramid, follow, sides
 from carcensus.vision.detections import Detections, intersections, iou
 
 TOLERANCE = 0.27
@@ -27,7 +27,7 @@ class Path:
     """Which of the four sides were the picture's edge, not the vehicle's, when it was detected."""
     end: Motion
     """At the last box followed, in the direction of following."""
-    patch: NDArray[np.float32] | None
+    patch: Patch | None
 
     @property
     def followed(self) -> NDArray[np.bool_]:
@@ -39,20 +39,22 @@ class Path:
 
 def trace(
     start: Motion,
-    patch: NDArray[np.float32] | None,
+    patch: Patch | None,
     cut: NDArray[np.bool_],
     pictures: Sequence[Pyramid],
     times_s: Boxes,
 ) -> Path:
     """Follow a box that is in the first picture, and predict the rest. Any other box is only predicted."""
-    seen, end = np.empty((0, 4)), start
+    boxes, end = np.full((len(times_s), 4), np.nan), start
     if patch is not None and start.time_s == times_s[0]:
-        seen, patch = follow(start, patch, pictures, times_s)
-        end = Motion.along(times_s[: len(seen)], seen) if len(seen) > 1 else start
-    boxes = end.at(times_s)
+        boxes, patch = follow(start, patch, pictures, times_s)
+    seen = ~np.isnan(boxes[:, 0])
+    if seen.sum() > 1:
+        end = start.continued(times_s[seen], list(boxes[seen]))
+    for frame in np.flatnonzero(~seen):
+        boxes[frame] = end.at(times_s[frame])
     slack = (np.abs(times_s - end.time_s) * (0.25 + 0.15 * end.speed)).clip(0.01, MAX_SLACK)
-    boxes[: len(seen)], slack[: len(seen)] = seen, 0
-    return Path(boxes, slack, cut, end, patch)
+    return Path(boxes, np.where(seen, 0, slack), cut, end, patch)
 
 
 @dataclass(frozen=True, slots=True)
@@ -61,7 +63,7 @@ class Candidate:
 
     path: Path
     now: Motion
-    patch: NDArray[np.float32]
+    patch: Patch
     p_car: float
     kind: int
 
@@ -108,17 +110,19 @@ def mismatch(first: Boxes, second: Boxes, known: NDArray[np.bool_]) -> NDArray[n
 
 
 def path_costs(first: Sequence[Path], second: Sequence[Path], limits: NDArray) -> NDArray[np.float64]:
-    """(n, m) costs of joining paths. Below 1 is plausible; the frames known best weigh most."""
+    """(3, n, m) costs of joining paths: over all frames, at the first and at the last. Below 1 is plausible."""
     ours, theirs = (
         np.array([path.boxes for path in first])[:, None],
         np.array([path.boxes for path in second]),
     )
     slack = np.array([path.slack for path in first])[:, None] + np.array([path.slack for path in second])
     cut = np.array([path.cut for path in first])[:, None] | np.array([path.cut for path in second])
-    allowed = TOLERANCE + slack
-    weights = (in_view(ours, limits) & in_view(theirs, limits)) / allowed**4 + 1e-9
-    costs = mismatch(ours, theirs, ~cut[:, :, None]) / allowed + 0.4 * slack / allowed
-    return np.where(weights.max(-1) > 1e-6, (costs * weights).sum(-1) / weights.sum(-1), np.inf)
+    allowed, visible = TOLERANCE + slack, in_view(ours, limits) & in_view(theirs, limits)
+    costs = (mismatch(ours, theirs, ~cut[:, :, None]) + 0.4 * slack) / allowed
+    weights = visible / allowed**4 + 1e-9  # the frames known best weigh most
+    overall = np.where(visible.any(-1), (costs * weights).sum(-1) / weights.sum(-1), np.inf)
+    costs[~visible] = np.inf
+    return np.array([overall, costs[..., 0], costs[..., -1]])
 
 
 def blend(forward: Path, backward: Path) -> Boxes:

@@ -74,7 +74,9 @@ class Video:
                 )
             except FileNotFoundError:
                 raise InputError(f"video not found: {path}") from None
-            except (av.FFmpegError, PermissionError) as error:
+            except ConnectionError:
+                raise
+            except (av.FFmpegError, OSError) as error:
                 raise InputError(f"not a readable video: {error.strerror} ({path})") from None
             stream = self.container.streams.best("video")
             if not isinstance(stream, av.VideoStream) or stream.codec_context is None:
@@ -85,6 +87,8 @@ class Video:
         self._tick_s = float(stream.time_base or 0)
         self._first_s = (stream.start_time or 0) * self._tick_s
         self._frame_s = 1 / float(stream.guessed_rate or 25)
+        self.duration_s = self._promised_s()
+        """The length that the header promises, if it gives one."""
         self.end_s = 0.0
         """How far the frames decoded so far reach."""
         self.damaged = False
@@ -97,9 +101,7 @@ class Video:
     def __exit__(self, *_: object) -> None:
         self._close()
 
-    @property
-    def duration_s(self) -> float | None:
-        """The length that the header promises, if it gives one."""
+    def _promised_s(self) -> float | None:
         if self.stream.duration:
             return self.stream.duration * self._tick_s
         if tag := self.stream.metadata.get("DURATION"):  # Matroska, whose own length may be the sound's
@@ -176,7 +178,7 @@ class Video:
 
 
 def _is_due(last_s: float, time_s: float, per_s: float) -> bool:
-    """Whether a new slot of 1 / per_s has begun. Slots count from 0, so a resumed read picks the same frames."""
+    """Whether a new slot has begun. Slots count from 0, so a resumed read picks the same frames."""
     if math.isinf(per_s) or math.isinf(last_s):
         return True
     return math.floor(time_s * per_s + 0.02) > math.floor(last_s * per_s + 0.02)

@@ -19,7 +19,9 @@ MAX_GAP_S = 5.0
 CHANGED_LEVELS = 16
 CHANGED_WINDOW_PX = 8
 CHANGED_SHARE = 0.4
-"""A change fills this much of a window. Noise, rain and the digits of a burnt-in clock do not."""
+"""A change fills this much of a window. Noise and rain do not."""
+CAPTION_SHARE = 0.12
+"""A burnt-in clock ticks in these bands at the top and bottom, where only larger changes count."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -72,5 +74,16 @@ def change_mask(first: Pixels, second: Pixels) -> NDArray[np.bool_]:
 
 
 def _differs(first: Pixels, second: Pixels) -> bool:
-    shares = cv2.blur(change_mask(first, second).astype(np.float32), (CHANGED_WINDOW_PX,) * 2)
-    return bool(shares.max() >= CHANGED_SHARE)
+    mask = change_mask(first, second)
+    band = round(CAPTION_SHARE * len(mask))
+    return fills_window(mask[band:-band], CHANGED_WINDOW_PX, CHANGED_SHARE) or fills_window(
+        mask, 2 * CHANGED_WINDOW_PX, CHANGED_SHARE
+    )
+
+
+def fills_window(mask: NDArray[np.bool_], window_px: int, share: float) -> bool:
+    """Whether some square of the mask is mostly set."""
+    if not mask.any():
+        return False
+    shares = cv2.blur(mask.astype(np.float32), (window_px, window_px), borderType=cv2.BORDER_CONSTANT)
+    return bool(shares.max() >= share)

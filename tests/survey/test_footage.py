@@ -1,0 +1,134 @@
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import carcensus
+from carcensus.errors import InputError
+from carcensus.survey.store import Survey
+from carcensus.survey.tracks import cameras, track_summary
+from carcensus.survey.vehicles import vehicles
+from carcensus.video import indexing
+from tests.video.simulated import KnownBoxes, Staged, write_frames
+
+LINE = (320, 0, 320, 360)
+PASSING = Staged(lambda time_s: {0: 100 * time_s - 80})
+"""One car, which crosses LINE at 4 s."""
+
+
+def film(folder, monkeypatch, shifts_s, *, stage=PASSING, length_s=4, **options):
+    """Write files that each show the stage from their own time on."""
+    for name, shift_s in shifts_s.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        write_frames(folder / name, stage.frames(np.arange(0, length_s, 0.2), shift_s), rate=5, **options)
+
+    def truth(path, time_s):
+        return stage.truth(path, time_s + shifts_s[str(Path(path).relative_to(folder))])
+
+    return KnownBoxes(truth, monkeypatch, noise=0.3)
+
+
+@pytest.mark.parametrize(
+    ("second", "shift_s"),
+    [("gate_20240501_140004.mp4", 4), ("gate_20240501_140005.mp4", 4), ("gate_20240501_140002.mp4", 2)],
+)
+def test_a_track_carries_on_into_the_next_file(tmp_path, monkeypatch, second, shift_s):
+    models = film(tmp_path / "v", monkeypatch, {"gate_20240501_140000.mp4": 0, second: shift_s})
+    survey = models.scan([tmp_path / "v"], tmp_path / "survey", timezone="Europe/Paris", heading_deg=270)
+
+    (vehicle,) = vehicles(survey).itertuples()
+    assert (vehicle.camera, vehicle.direction, vehicle.parked) == ("gate", "north", False)
+    (crossing,) = carcensus.count(survey, line=LINE).crossings.itertuples()
+    assert (crossing.track_id, crossing.direction) == (vehicle.vehicle_id, "north")
+    assert abs(crossing.crossed_at - pd.Timestamp("2024-05-01 14:00:04")) < pd.Timedelta("0.2s")
+    assert set(survey.read("images")["utc_offset_min"]) == {120}
+    assert cameras(survey)["footage_s"].item() == pytest.approx(4 + shift_s, abs=0.25)
+    assert models.described <= 4
+
+
+def test_a_parked_car_is_one_vehicle_across_files_and_scans(tmp_path, monkeypatch):
+    names = {"a_20240501_1400.mp4": 0, "a_20240501_1410.mp4": 600}
+    stage = Staged(lambda _: {0: 300}, light=lambda time_s: 1 - time_s / 2000)
+    models = film(tmp_path, monkeypatch, names, stage=stage, length_s=2)
+    for name in names:
+        survey = models.scan([tmp_path / name], tmp_path / "survey")
+    assert (list(track_summary(survey)["parked"]), models.described) == ([True], 1)
+
+
+def test_an_interrupted_scan_resumes_inside_the_file(tmp_path, monkeypatch):
+    monkeypatch.setattr(indexing, "STRETCH_S", 1.5)
+    models, commit = film(tmp_path, monkeypatch, {"a.mp4": 0}, length_s=8), Survey.commit
+
+    def interrupted(survey, images, *rest):
+        if images["start_s"][0].as_py() > 3:
+            raise KeyboardInterrupt
+        commit(survey, images, *rest)
+
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(Survey, "commit", interrupted)
+        models.scan([tmp_path / "a.mp4"], tmp_path / "survey")
+    models.detected.clear()
+    survey = models.scan([tmp_path / "a.mp4"], tmp_path / "survey")
+
+    images = survey.read("images")
+    assert min(models.detected) > 3
+    assert list(images["start_s"][1:]) == list(images["end_s"][:-1])
+    assert len(track_summary(survey)) == len(carcensus.count(survey, line=LINE).crossings) == 1
+    assert models.scan([tmp_path / "a.mp4"], tmp_path / "survey").read("images").equals(images)
+
+
+def test_a_trial_is_carried_on_but_cannot_be_redated(tmp_path, monkeypatch):
+    models, job = film(tmp_path, monkeypatch, {"a.mp4": 0}), ([tmp_path / "a.mp4"], tmp_path / "survey")
+    assert models.scan(*job, first_s=2, start="2024-05-01T14:00").read("images")["end_s"].max() < 2.1
+    with pytest.raises(InputError, match="new survey"):
+        models.scan(*job, start="2024-05-01T15:00")
+    assert cameras(models.scan(*job))["last_seen"].item().round("s") == pd.Timestamp("2024-05-01 14:00:04")
+
+
+def test_start_lays_files_end_to_end_in_natural_order(tmp_path, monkeypatch):
+    models = film(tmp_path / "v", monkeypatch, {"part10.mp4": 4, "part9.mp4": 0})
+    survey = models.scan([tmp_path / "v"], tmp_path / "survey", camera="gate", start="2024-05-01T14:00+02:00")
+    assert list(track_summary(survey)["camera"]) == ["gate"]
+
+
+@pytest.mark.parametrize(
+    ("names", "options", "expected"),
+    [
+        (["north/v_20240501_1400.mp4", "south/v_20240501_1400.mp4"], {}, ["north/v", "south/v"]),
+        (["a.mp4", "b.mp4"], {"camera": "gate"}, ["gate", "gate/b.mp4"]),
+    ],
+)
+def test_footage_of_the_same_time_is_never_mixed(tmp_path, monkeypatch, names, options, expected):
+    models = film(tmp_path / "v", monkeypatch, dict(zip(names, (1, 2), strict=True)), length_s=2)
+    assert list(cameras(models.scan([tmp_path / "v"], tmp_path / "survey", **options))["camera"]) == expected
+
+
+def test_broken_files_are_recorded_and_stop_nothing(tmp_path, monkeypatch):
+    models = film(tmp_path / "v", monkeypatch, {"cut.mkv": 0}, length_s=8)
+    content = (tmp_path / "v" / "cut.mkv").read_bytes()
+    (tmp_path / "v" / "cut.mkv").write_bytes(content[: len(content) * 3 // 4])
+    (tmp_path / "v" / "bad.mp4").write_bytes(b"nothing")
+    for _ in range(2):
+        images = models.scan([tmp_path / "v"], tmp_path / "survey").read("images").sort_values("path")
+        assert list(images["status"]) == ["failed", "ok"]
+        assert list(images["reason"].str.split(":").str[0]) == ["not a readable video", "video ends early"]
+
+
+def test_a_jump_in_the_timestamps_is_missing_footage(tmp_path, monkeypatch):
+    stage = Staged(lambda _: {})
+    path = write_frames(tmp_path / "a.mp4", stage.frames([0, 1, 2, 130, 131]))
+    survey = KnownBoxes(stage.truth, monkeypatch).scan([path], tmp_path / "survey")
+    assert list(carcensus.count(survey, interval_min=1).table["total"].isna()[::2]) == [False, True, False]
+
+
+def test_an_option_for_dashcams_is_refused_for_a_fixed_camera(tmp_path, monkeypatch):
+    with pytest.raises(InputError, match="spacing_m applies to video with GPS"):
+        film(tmp_path, monkeypatch, {"a.mp4": 0}, length_s=1).scan(
+            [tmp_path / "a.mp4"], tmp_path / "s", spacing_m=5
+        )
+
+
+def test_the_real_models_count_a_real_motorway(tmp_path, real_data, cli):
+    cli("scan", real_data / "video" / "traffic-example.mp4", "-o", tmp_path / "survey", "--first-s", 3.6)
+    assert "Total: 0 up, 3 down" in cli("count", tmp_path / "survey", "--line", "0,360,1150,360").stdout

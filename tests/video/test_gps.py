@@ -1,0 +1,84 @@
+import struct
+from datetime import UTC, datetime
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from carcensus import geo
+from carcensus.errors import InputError
+from carcensus.imagery.inputs import Input
+from carcensus.video.gps import Route, first_fix, read_gpx
+from carcensus.video.options import VideoOptions
+from carcensus.video.recordings import recordings
+
+NOON_S = datetime(2024, 5, 1, 12, tzinfo=UTC).timestamp()
+
+
+def entry(key, value):
+    return struct.pack(">4scBH", key, b"?", 1, len(value)) + value + bytes(-len(value) % 4)
+
+
+def payload(**values):
+    stream = b"".join(entry(key.encode(), value) for key, value in values.items())
+    return entry(b"DEVC", entry(b"STRM", entry(b"ACCL", b"123456")) + entry(b"STRM", stream))
+
+
+def gps5(lock=3):
+    return payload(
+        GPSF=struct.pack(">I", lock),
+        GPSU=b"240501120000.000",
+        GPSP=struct.pack(">H", 150),
+        SCAL=struct.pack(">5i", 10**7, 10**7, 1000, 1000, 100),
+        GPS5=struct.pack(">5i", 515_000_000, -1_000_000, 0, 0, 0),
+    )
+
+
+def test_both_gopro_formats_give_a_fix_only_when_locked():
+    gps9 = payload(
+        SCAL=struct.pack(">9i", 10**7, 10**7, 1000, 1000, 100, 1, 1000, 100, 1),
+        GPS9=struct.pack(">7i2H", 515_000_000, -1_000_000, 0, 0, 0, 8887, 43_200_000, 150, 3),
+    )
+    assert first_fix(gps5()) == first_fix(gps9) == (NOON_S, 51.5, -0.1)
+    assert first_fix(gps5(lock=0)) is None
+
+
+@given(st.integers(0, len(gps5()) - 13))
+def test_a_cut_payload_gives_no_fix(length):
+    assert first_fix(gps5()[:length]) is None
+
+
+@given(st.lists(st.sampled_from([0.0, 3.0, 14.0]), min_size=2, max_size=40), st.floats(2, 30))
+def test_marks_are_evenly_spaced_whatever_the_speed(steps_m, spacing_m):
+    metres = np.cumsum([0, 40, *steps_m])
+    route = Route(np.arange(len(metres), dtype=float), *geo.moved(10 + 0 * metres, 179.9999, 90, metres))
+    times_s, headings = route.every(spacing_m)
+    lat, lon = route.position(times_s)
+    assert geo.distance_m(lat[:-1], lon[:-1], lat[1:], lon[1:]) == pytest.approx(spacing_m, rel=1e-3)
+    assert headings == pytest.approx(90, abs=0.01)
+
+
+def test_nothing_is_placed_where_the_signal_was_lost():
+    route = Route(np.array([0, 2, 200, 202.0]), *geo.moved(10, 10, 0, np.array([0, 20, 2000, 2020])))
+    times_s, _ = route.every(5)
+    assert not ((times_s > 2) & (times_s < 200)).any()
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("<gpx", "not a readable"),
+        ('<gpx><trk><trkseg><trkpt lat="1" lon="2"/></trkseg></trk></gpx>', "times"),
+    ],
+)
+def test_a_useless_gpx_file_is_refused(tmp_path, text, cause):
+    (tmp_path / "a.gpx").write_text(text)
+    with pytest.raises(InputError, match=cause):
+        read_gpx(tmp_path / "a.gpx")
+
+
+def test_a_real_gopro_file_gives_its_route_and_zone(real_data):
+    (found,) = recordings([Input(str(real_data / "video" / "gopro-max-heromode.mp4"))], VideoOptions())
+    assert found.capture.taken_at.isoformat(timespec="minutes") == "2019-11-18T15:45-08:00"
+    assert geo.distance_m(*found.route.position(5), 33.1268, -117.3273) < 15
