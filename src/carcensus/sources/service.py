@@ -136,7 +136,7 @@ def as_bytes(response: httpx.Response) -> bytes:
     if response.is_success or response.is_redirect:
         raise Refusal(f"refused: it sent a web page instead of data (HTTP {status})")
     detail = "" if is_page(response) else " ".join(redact(response.text).split())[:200]
-    message = f"answered HTTP {status} {detail}".strip()
+    message = f"answered HTTP {status}" + (f" ({detail})" if detail else "")
     if status in (408, 429) or response.is_server_error:
         wait = response.headers.get("Retry-After", "")
         raise Busy(message, float(wait) if wait.isdecimal() else 0.0)

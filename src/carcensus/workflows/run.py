@@ -39,7 +39,7 @@ class Study:
 
     def __str__(self) -> str:
         overall, location = self.census.attrs["overall"], self.ledger.survey.location
-        lines = [str(self.ledger), "", f"Vehicles  {overall['n_vehicles']:,.0f}, each counted once"]
+        lines = [str(self.ledger), "", f"Vehicles  {overall['n_vehicles'] or 0:,.0f}, each counted once"]
         if pd.notna(overall.get("mean_price_usd")):
             age = overall.get("mean_age_years")
             years = f", {age:.1f} years old" if pd.notna(age) else ""
@@ -47,7 +47,7 @@ class Study:
         return "\n".join(
             [
                 *lines,
-                f"Areas     {len(self.census):,}, of which {self.census['thin'].sum():,} are too thin to rely on",
+                f"Areas     {len(self.census):,}, of which {self.census['thin'].sum():,} are thin",
                 f"Census    {location}/{CENSUS_TABLE} and {CENSUS_MAP}",
                 f"Report    {self.report}",
             ]
@@ -67,24 +67,30 @@ def run(
     catalog: str | Path | None = None,
     device: str = "cpu",
     columns: Mapping[str, str] | None = None,
+    limit: int | None = None,
     **fetch_options: Any,
 ) -> Study:
     """Scan `inputs` into the survey at `output`, and write its census and report there. Resumes when rerun.
 
     With `inputs=None`, name a `place`, `box`, `polygon` or `streets` instead, with any other option of
     `fetch`: the images stream from the service and are not kept. `areas` and `id_column` are those of
-    `census`, `gallery` adds thumbnails to the report, and the rest are those of `scan`.
+    `census`, and `gallery` adds thumbnails to the report. `limit` takes an even sample of that many images,
+    as a pilot. The rest are the options of `scan`.
     """
     folder = Folder(output)
     check_areas(areas, id_column)
     for name in (CENSUS_MAP, CENSUS_TABLE):
         require_new_file(folder.path(name), areas)
-    inputs = _chosen_inputs(inputs, fetch_options)
+    given = {name: value for name, value in fetch_options.items() if value is not None}
+    if inputs is None:
+        if not given.keys() & WAYS_TO_NAME_A_PLACE:
+            raise InputError("Give photos, videos or a manifest to scan, or name an area with --place")
+        inputs, limit = fetch(plan=True, limit=limit, **given), None
+    elif given:
+        names = ", ".join(f"--{name.replace('_', '-')}" for name in given)
+        raise InputError(f"{names} can be used only to take images from a service, not with your own inputs")
     if isinstance(inputs, Plan):
-        inputs.require_images()
-        if isinstance(areas, str) and areas in us_census.LEVELS:  # fail now if they cannot be had
-            lon, lat = inputs.pictures["lon"], inputs.pictures["lat"]
-            us_census.boundaries(areas, (lon.min(), lat.min(), lon.max(), lat.max()))
+        _check_plan(inputs, areas)
         note(str(inputs))
 
     ledger = scan(
@@ -96,6 +102,7 @@ def run(
         catalog=catalog,
         device=device,
         columns=columns,
+        limit=limit,
     )
     with tempfile.TemporaryDirectory() as scratch:  # the survey may be on a store that is not a disk
         table = census(ledger.survey, areas=areas, id_column=id_column, output=Path(scratch, CENSUS_MAP))
@@ -107,15 +114,9 @@ def run(
     return Study(ledger, table, Path(location) if folder.is_local else location)
 
 
-def _chosen_inputs(inputs: Any, fetch_options: dict[str, Any]) -> Any:
-    given = {name: value for name, value in fetch_options.items() if value is not None}
-    if inputs is None:
-        if not given.keys() & WAYS_TO_NAME_A_PLACE:
-            raise InputError("Give photos, videos or a manifest to scan, or name an area with --place")
-        return fetch(plan=True, **given)
-    if given:
-        names = ", ".join(f"--{name.replace('_', '-')}" for name in given)
-        raise InputError(
-            f"{names} can be used only to take images from a service, not with inputs of your own"
-        )
-    return inputs
+def _check_plan(plan: Plan, areas: AreaSpec) -> None:
+    """A plan's positions are known before the scan, so boundaries that cannot be had fail now."""
+    plan.require_images()
+    if isinstance(areas, str) and areas in us_census.LEVELS:
+        lon, lat = plan.pictures["lon"], plan.pictures["lat"]
+        us_census.boundaries(areas, (lon.min(), lat.min(), lon.max(), lat.max()))

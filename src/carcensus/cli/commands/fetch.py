@@ -32,7 +32,7 @@ Kind = Annotated[
 Spacing = Annotated[
     float | None, _option(metavar="M", help="Metres between street points.", show_default="25")
 ]
-Limit = Annotated[int | None, _option(metavar="N", help="At most N images, spread evenly over the streets.")]
+Limit = Annotated[int | None, typer.Option(metavar="N", help="Take an even sample of at most N images.")]
 GoogleAgreement = Annotated[
     bool | None,
     _option("--google-agreement", help="You hold your own agreement with Google that allows this use."),

@@ -15,7 +15,7 @@ def command(
     output: Annotated[str, Option("--output", "-o", metavar="SURVEY", help="The survey to make or add to.")],
     inputs: Annotated[
         list[str] | None,
-        Argument(metavar="[INPUT]...", help="Folders, photos, videos or a manifest. Or give --place."),
+        Argument(metavar="INPUT", help="Folders, photos, videos or a manifest. Or give --place."),
     ] = None,
     areas: options.Areas = None,
     id_column: IdColumn = None,
@@ -26,6 +26,7 @@ def command(
     catalog: options.CatalogFile = None,
     device: options.Device = "cpu",
     column: Columns = None,
+    limit: fetch.Limit = None,
     place: fetch.Place = None,
     box: fetch.Box = None,
     polygon: fetch.Polygon = None,
@@ -35,7 +36,6 @@ def command(
     until: fetch.Until = None,
     kind: fetch.Kind = None,
     spacing_m: fetch.Spacing = None,
-    limit: fetch.Limit = None,
     google_agreement: fetch.GoogleAgreement = None,
 ) -> None:
     """Turn photos, or the name of a place, into a census and a report. Run it again to resume."""
