@@ -1,0 +1,140 @@
+"""What labels on a random sample of vehicles say: accuracy on this imagery, and a correction for the census.
+
+The correction is prediction-powered inference (Angelopoulos et al., 2023).
+"""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import special
+
+from carcensus.analysis.measures import column_name
+from carcensus.analysis.results import Summarised, jsonable
+from carcensus.analysis.tally import LEVEL
+from carcensus.progress import note
+from carcensus.survey.labels import read_labels
+from carcensus.survey.store import Survey, open_survey
+from carcensus.survey.vehicles import vehicle_ids, vehicles
+
+MIN_LABELS = 50
+"""With fewer, the correction adds more noise than it removes bias."""
+ATTRIBUTES = ["make", "model", "body", "colour"]
+SIZES_PX = {"under 80 px": 0, "80 to 160 px": 80, "160 px and over": 160}
+_Z = special.ndtri(0.5 + LEVEL / 2)
+
+
+@dataclass(frozen=True)
+class Audit(Summarised):
+    """How often the survey's answers agree with the audit labels."""
+
+    n_labelled: int
+    n_not_vehicles: int
+    n_unclear: int
+    """Crops that the reviewer could not read. They count in no accuracy, which flatters it."""
+    accuracy: pd.DataFrame
+    """For each `attribute` and `subset` (all, sure, or a crop size): `n`, `accuracy`, Wilson's `low` and
+    `high`, and `mean_p`, the probability that was claimed."""
+
+    def summary(self) -> pd.DataFrame:
+        return self.accuracy
+
+    def to_dict(self) -> dict[str, Any]:
+        return dict(jsonable(vars(self)))
+
+
+def audit_order(found: pd.DataFrame) -> np.ndarray:
+    """The recognised rows of `vehicles`, in a random order that adding photos does not reshuffle."""
+    named = np.flatnonzero(found["make"].notna())
+    draw = pd.util.hash_array(found["car_id"].to_numpy(object)[named], categorize=False)
+    return named[np.argsort(draw)]
+
+
+def audit(survey: Survey | str | Path, *, fleet: str | Path | None = None) -> Audit:
+    """Score a survey against the audit labels made in `serve`. `fleet` is the prior behind the answers."""
+    pairs, _ = _audited(open_survey(survey), fleet)
+    sizes = pd.cut(pairs["size_px"], [*SIZES_PX.values(), np.inf], right=False, labels=list(SIZES_PX))
+    rows = []
+    for name in ATTRIBUTES:
+        # A box that is no vehicle has a wrong answer. So has a model whose make the reviewer changed.
+        wrong_make = (name == "model") & pairs["make_true"].notna() & (pairs["make"] != pairs["make_true"])
+        wrong = (pairs["verdict"] == "not_vehicle") | wrong_make.fillna(False)
+        judged = (pairs[f"{name}_true"].notna() | wrong) & pairs[name].notna()
+        right = (pairs[name] == pairs[f"{name}_true"]).fillna(False) & ~wrong
+        subsets = {"all": True, "sure": pairs[f"{name}_sure"]} | {size: sizes == size for size in SIZES_PX}
+        for subset, within in subsets.items():
+            if n := int((chosen := (judged & within).to_numpy(bool)).sum()):
+                share = float(right[chosen].mean())
+                rows.append((name, subset, n, share, *_wilson(share, n), pairs[f"{name}_p"][chosen].mean()))
+    accuracy = pd.DataFrame(rows, columns=["attribute", "subset", "n", "accuracy", "low", "high", "mean_p"])
+    verdicts = pairs["verdict"].value_counts()
+    return Audit(len(pairs), int(verdicts.get("not_vehicle", 0)), int(verdicts.get("unclear", 0)), accuracy)
+
+
+def correct(table: pd.DataFrame, survey: Survey, *, fleet: str | Path | None = None) -> None:
+    """Correct a census's shares of makes, bodies and colours in place, where the audit has enough labels.
+
+    The audit gives each share's bias over the whole survey. Every area is shifted by that much, and its
+    interval widened by the audit's own error. `table` must count the whole survey, which the sample is of.
+    """
+    pairs, found = _audited(survey, fleet)
+    used = {}
+    for name in ("make", "body", "colour"):
+        judged = pairs.dropna(subset=[name, f"{name}_true"])
+        columns = [column for column in table.attrs["labels"] if column.startswith(f"share_{name}_")]
+        overall = pd.DataFrame([table.attrs["overall"]], dtype=float)
+        if len(judged) < MIN_LABELS or overall[columns].isna().all(axis=None):
+            continue
+        said, true, everywhere = (
+            _shares(name, names, columns) for names in (judged[name], judged[f"{name}_true"], found[name])
+        )
+        wrong = judged[judged[name] != judged[f"{name}_true"]]
+        confused = _shares(name, pd.concat([wrong[name], wrong[f"{name}_true"]]), columns) * 2 * len(wrong)
+        # One more disagreement than was seen, so that a clean audit is not taken for certainty.
+        error = _Z * np.sqrt((confused + 1) / len(judged) - (true - said) ** 2) / np.sqrt(len(judged))
+        shift = everywhere + true - said - overall[columns].to_numpy()[0]
+        for rows in (table, overall):
+            _shift(rows, columns, shift, error)
+        table.attrs["overall"] = jsonable(overall.iloc[0].to_dict())
+        used[name] = len(judged)
+    if used:
+        table.attrs["provenance"]["audit_labels"] = used
+        note(f"Shares of {', '.join(used)} are corrected with up to {max(used.values()):,} audit labels.")
+
+
+def _audited(survey: Survey, fleet: str | Path | None) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """Each audited vehicle's answers beside its labels (`make_true`), and all the recognised vehicles."""
+    labels = read_labels(survey)
+    labels = labels.loc[labels["purpose"] == "audit", ["car_id", "verdict", "size_px", *ATTRIBUTES]]
+    answers = [name + end for name in ATTRIBUTES for end in ("", "_p", "_sure")]
+    if labels.empty:
+        found = pd.DataFrame(columns=["vehicle_id", *answers], dtype="str")
+    else:
+        found = vehicles(survey, fleet=fleet)[["vehicle_id", *answers]].dropna(subset="make")
+        labels = labels.merge(vehicle_ids(survey), on="car_id").drop_duplicates("vehicle_id", keep="last")
+    labels = labels.reindex(columns=labels.columns.union(["vehicle_id"])).astype({"vehicle_id": "str"})
+    return found.merge(labels, on="vehicle_id", suffixes=("", "_true")), found
+
+
+def _shares(attribute: str, names: pd.Series, columns: list[str]) -> np.ndarray:
+    shares = names.value_counts(normalize=True)
+    by_column = shares.groupby([column_name(f"share_{attribute}", name) for name in shares.index]).sum()
+    return by_column.reindex(columns, fill_value=0).to_numpy(float)
+
+
+def _shift(table: pd.DataFrame, columns: list[str], shift: np.ndarray, error: np.ndarray) -> None:
+    lows, highs = ([f"{column}{end}" for column in columns] for end in ("_low", "_high"))
+    before, low, high = (table[names].to_numpy(float) for names in (columns, lows, highs))
+    moved = before + shift
+    after = moved.clip(0)
+    after *= moved.sum(axis=1, keepdims=True) / after.sum(axis=1, keepdims=True).clip(1e-12)
+    table[columns] = after
+    table[lows] = (after - np.hypot(before - low, error)).clip(0)
+    table[highs] = (after + np.hypot(high - before, error)).clip(max=1)
+
+
+def _wilson(share: float, n: int) -> tuple[float, float]:
+    centre, half = share + _Z**2 / (2 * n), _Z * np.sqrt(share * (1 - share) / n + _Z**2 / (4 * n**2))
+    return (centre - half) / (1 + _Z**2 / n), (centre + half) / (1 + _Z**2 / n)

@@ -1,0 +1,128 @@
+// One map with its legend and scale bar. It is plain SVG, so it needs no GPU, and saving it is serialising it.
+"use strict";
+
+const BLUES = ["#e6efb6", "#b0dbb8", "#74c0bd", "#3d9ab6", "#27699f", "#1d3a73"]; // ordered by lightness
+const WITHHELD = "#d2cfc8";
+const UNVISITED = "#ffffff";
+const LEGEND_PX = 66;
+const EARTH_M = 2 * Math.PI * 6378137;
+
+function formatValue(layer, value, { unit = true } = {}) {
+  if (value === null) return "no figure";
+  if (layer.classes) return layer.classes[value].label;
+  layer.formatter ??= new Intl.NumberFormat("en", layer.format);
+  return layer.formatter.format(value) + (unit && layer.unit ? ` ${layer.unit}` : "");
+}
+
+/** Round cut points that put about as many areas in each shade. */
+function quantileBreaks(values) {
+  const sorted = Float64Array.from(values.filter((value) => value !== null)).sort();
+  const cuts = [1, 2, 3, 4, 5].map((i) => sorted[Math.floor((i * sorted.length) / BLUES.length)]);
+  const inside = [...new Set(cuts)].filter((cut) => cut > sorted[0]);
+  const rounded = (digits) => inside.map((cut) => Number(cut.toPrecision(digits)));
+  const apart = (list) => list.every((cut, i) => cut > (list[i - 1] ?? sorted[0]) && cut <= sorted.at(-1));
+  return [2, 3].map(rounded).find(apart) ?? inside;
+}
+
+class MapPane {
+  constructor(atlas, basemap) {
+    Object.assign(this, { atlas, basemap });
+    this.shapes = atlas.paths.map((d, i) => svg("path", { d, "data-area": i, ...(atlas.vehicles[i] === null && { stroke: WITHHELD }) }));
+    this.tiles = svg("g");
+    this.outline = svg("path", { fill: "none", stroke: "#1b1e23", "stroke-width": 2.5, "pointer-events": "none" });
+    this.areas = svg("g", { "fill-rule": "evenodd", "fill-opacity": basemap ? 0.7 : 1, stroke: "#fff" }, this.shapes);
+    this.world = svg("g", { "stroke-linejoin": "round" }, this.areas, this.outline);
+    [this.dots, this.legend, this.scaleBar] = [svg("g"), svg("g"), svg("g")];
+    this.element = svg("svg", { role: "img", "font-family": FONT, "font-size": 12, fill: "#1b1e23" },
+      svg("style", {}, "path { vector-effect: non-scaling-stroke }"),
+      svg("rect", { width: "100%", height: "100%", fill: "#f4f3ef" }),
+      this.tiles, this.world, this.dots, this.legend, this.scaleBar);
+  }
+
+  paint(layer, breaks) {
+    const spread = (i) => BLUES[breaks.length ? Math.round((i * (BLUES.length - 1)) / breaks.length) : 3];
+    const shades = layer.classes?.map((kind) => kind.colour) ?? [0, ...breaks].map((_, i) => spread(i));
+    this.fills = layer.value.map((value, i) => {
+      if (value === null) return this.atlas.vehicles[i] === null ? UNVISITED : WITHHELD;
+      return shades[layer.classes ? value : breaks.filter((cut) => value >= cut).length];
+    });
+    this.shapes.forEach((shape, i) => shape.setAttribute("fill", this.fills[i]));
+    this.element.setAttribute("aria-label", `Map: ${layer.label}`);
+    Object.assign(this, { layer, breaks, shades });
+  }
+
+  /** `view` is the centre in map units, and `scale` in pixels per unit. */
+  place(view, selected) {
+    const { width, height } = this.element.getBoundingClientRect();
+    if (width < 60) return; // hidden, or between two layouts
+    const left = width / 2 - view.x * view.scale;
+    const top = (height + LEGEND_PX) / 2 - view.y * view.scale;
+    this.world.setAttribute("transform", `translate(${left} ${top}) scale(${view.scale})`);
+    this.areas.setAttribute("stroke-width", Math.min(1, (this.atlas.typical_size * view.scale) / 30));
+    this.outline.setAttribute("d", this.atlas.paths[selected] ?? "");
+    this.drawDots(view.scale, left, top, selected);
+    this.drawLegend(width);
+    this.drawScaleBar(view, height);
+    if (this.basemap) this.drawTiles(view.scale, left, top, width, height);
+  }
+
+  /** A few areas far apart would be specks, so they get a dot until the map is zoomed in. */
+  drawDots(scale, left, top, selected) {
+    const { boxes, vehicles } = this.atlas;
+    show(this.dots, boxes.length > 400 ? [] : boxes.map(([x, y, size], i) =>
+      size * scale < 7 && vehicles[i] !== null && svg("circle", {
+        cx: left + x * scale, cy: top + y * scale, r: 6, fill: this.fills[i], "data-area": i,
+        stroke: "#1b1e23", "stroke-width": i === selected ? 2.5 : 0.6,
+      })));
+  }
+
+  drawLegend(width) {
+    const { layer, breaks, shades } = this;
+    const swatch = (x, y, size, fill) => svg("rect", { x, y, width: size, height: 10, fill });
+    const text = (x, y, label, more) => svg("text", { x, y, fill: "#5c626b", "font-size": 11.5, ...more }, label);
+    const step = Math.min(layer.classes ? 110 : 60, (width - 4) / shades.length);
+    const short = new Intl.NumberFormat("en", { ...layer.format, notation: "compact", minimumFractionDigits: 0, maximumSignificantDigits: 3 });
+    const only = layer.value.find((value) => value !== null);
+    const labels = layer.classes?.map((kind, i) => text(i * step, 43, kind.label))
+      ?? (breaks.length ? breaks.map((cut, i) => text((i + 1) * step, 43, short.format(cut), { "text-anchor": "middle" }))
+        : [text(0, 43, formatValue(layer, only ?? null))]);
+    const gaps = [[WITHHELD, this.atlas.gap_label], [UNVISITED, "Not visited"]].filter(([fill]) => this.fills.includes(fill));
+    show(this.legend,
+      svg("rect", { width, height: LEGEND_PX, fill: "#fff" }),
+      svg("text", { y: 13, "font-size": 14, "font-weight": 700 }, layer.label + (layer.unit ? `, ${layer.unit}` : "")),
+      shades.map((fill, i) => swatch(i * step, 20, step - 1, fill)), labels,
+      gaps.flatMap(([colour, label], i) => [
+        fill(swatch(i * 190 + 0.5, 50, 10, colour), { stroke: "#b6b4ad" }, []), text(i * 190 + 16, 59, label)]));
+  }
+
+  drawScaleBar(view, height) {
+    const { origin, unit_m } = this.atlas;
+    const latitude = Math.atan(Math.sinh((2 * Math.PI * (origin[1] - view.y * unit_m)) / EARTH_M));
+    const metresPerPixel = (unit_m / view.scale) * Math.cos(latitude);
+    const power = 10 ** Math.floor(Math.log10(120 * metresPerPixel));
+    const metres = [5, 2, 1].map((n) => n * power).find((length) => length <= 120 * metresPerPixel);
+    const label = metres < 1000 ? `${+metres.toPrecision(1)} m` : `${(metres / 1000).toLocaleString("en")} km`;
+    const halo = { stroke: "#f4f3ef", "stroke-width": 3, "paint-order": "stroke" };
+    show(this.scaleBar,
+      svg("path", { class: "scale-bar", d: `M14 ${height - 20}v6h${metres / metresPerPixel}v-6`, fill: "none", stroke: "#1b1e23" }),
+      svg("text", { class: "scale-label", x: 19, y: height - 20, ...halo }, label),
+      svg("text", { x: 12, y: LEGEND_PX + 22, ...halo }, "↑ N"));
+  }
+
+  drawTiles(scale, left, top, width, height) {
+    const { origin, unit_m } = this.atlas;
+    const worldPx = (EARTH_M / unit_m) * scale;
+    const z = Math.max(0, Math.min(19, Math.round(Math.log2(worldPx / 256))));
+    const side = worldPx / 2 ** z;
+    const x0 = left - (origin[0] / EARTH_M + 0.5) * worldPx;
+    const y0 = top - (0.5 - origin[1] / EARTH_M) * worldPx;
+    const images = [];
+    for (let column = Math.floor(-x0 / side); x0 + column * side < width; column++)
+      for (let row = Math.max(0, Math.floor(-y0 / side)); y0 + row * side < height && row < 2 ** z; row++) {
+        const href = this.basemap.replace("{z}", z).replace("{x}", column & (2 ** z - 1)).replace("{y}", row);
+        const image = [...this.tiles.children].find((tile) => tile.href.baseVal === href && !images.includes(tile));
+        images.push(fill(image ?? svg("image", { href }), { x: x0 + column * side, y: y0 + row * side, width: side, height: side }, []));
+      }
+    show(this.tiles, images);
+  }
+}

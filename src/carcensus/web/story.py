@@ -1,0 +1,61 @@
+"""Everything that is told about one survey. The report, the app and notebooks all draw from here."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import geopandas as gpd
+
+from carcensus.analysis.audit import audit
+from carcensus.analysis.results import load_results
+from carcensus.analysis.tally import LEVEL
+from carcensus.errors import InputError
+from carcensus.survey.store import Survey
+from carcensus.web import origins
+from carcensus.web.atlas import Atlas
+from carcensus.web.charts import Chart
+from carcensus.web.findings import ranking_charts, result_charts
+from carcensus.web.fleet import fleet_charts
+
+
+class Story:
+    """A survey with its census `table`. With `min_vehicles`, smaller areas keep only their count."""
+
+    def __init__(
+        self, survey: Survey, table: gpd.GeoDataFrame, *, min_vehicles: int | None = None, fleet: Any = None
+    ) -> None:
+        made = table.attrs.get("provenance", {})
+        if made.get("survey_version") != survey.version or "compare_at" in made["options"]:
+            raise InputError(
+                "the census must be one that `census` made from this survey as it is now, for one period"
+            )
+        self.min_vehicles, self.level = min_vehicles, LEVEL
+        self.overall, self.placing, self.captured = (
+            table.attrs["overall"],
+            table.attrs["ledger"],
+            made["captured"],
+        )
+        self.results = load_results(survey)
+        self.atlas = Atlas(table, self.results, min_vehicles=min_vehicles)
+        self.inputs, self.credits = origins.inputs(survey), origins.image_credits(survey)
+        self.provenance = origins.provenance(made)
+        self.audit = audit(survey, fleet=fleet).to_dict()
+        self.fleet_charts = list(fleet_charts(table.attrs))
+        self.ranking_charts = list(ranking_charts(self.atlas))
+        self.coverage_charts = list(origins.coverage_charts(survey))
+        self.result_charts = {
+            name: list(result_charts(name, result, self.atlas)) for name, result in self.results.items()
+        }
+
+    def charts(self) -> Iterator[Chart]:
+        for group in (
+            self.fleet_charts,
+            self.ranking_charts,
+            *self.result_charts.values(),
+            self.coverage_charts,
+        ):
+            yield from group
+
+    def to_dict(self) -> dict[str, Any]:
+        """The figures behind the overview, for the JSON API."""
+        names = ["overall", "inputs", "placing", "captured", "credits", "provenance", "audit", "results"]
+        return {name: getattr(self, name) for name in names}
