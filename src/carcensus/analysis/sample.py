@@ -1,0 +1,151 @@
+"""Which photos and vehicles of a survey count, and what is known of each vehicle."""
+
+from dataclasses import dataclass
+from datetime import date
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from carcensus.analysis.measures import Family, Measures, class_families, mean_of, shares_of
+from carcensus.analysis.mixture import Priors, Vehicles
+from carcensus.catalogs.fleets import default_fleet, fleet_prior
+from carcensus.catalogs.schema import PRICE_YEAR
+from carcensus.errors import InputError, require_choice
+from carcensus.geo import EARTH_RADIUS_M
+from carcensus.sources.choice import sun_elevation_deg
+from carcensus.sources.fetch import period
+from carcensus.survey.grouping import Grouping, group_sightings
+from carcensus.survey.linking import PASS_S
+from carcensus.survey.store import Survey
+from carcensus.vision.detections import COLOURS, KINDS
+
+RECIPES = ("default", "paper")
+SITE_M = 25.0
+DateLike = str | int | date | None
+
+
+@dataclass(frozen=True)
+class Selection:
+    """Filters on the sample. `census` explains each."""
+
+    since: DateLike = None
+    until: DateLike = None
+    daylight: bool = False
+    parked: bool = False
+    latest_pass: bool = False
+
+    def __post_init__(self) -> None:
+        first, last = period("since", self.since), period("until", self.until)
+        if first and last and first.start_time > last.end_time:
+            raise InputError(f"the start, {self.since}, is after the end, {self.until}")
+
+    def frames(self, frames: pd.DataFrame) -> NDArray[np.bool_]:
+        """Which frames pass. One without a time fails every filter that needs it."""
+        keep = np.ones(len(frames), bool)
+        if first := period("since", self.since):
+            keep &= frames.taken_at >= first.start_time
+        if last := period("until", self.until):
+            keep &= frames.taken_at <= last.end_time
+        if self.daylight:
+            keep &= _sun_is_up(frames)
+        if self.latest_pass:
+            latest = frames.taken_at.where(keep).groupby(frames.site).transform("max")
+            keep &= latest.isna() | (latest - frames.taken_at <= pd.Timedelta(seconds=PASS_S))
+        return np.asarray(keep)
+
+
+def _sun_is_up(frames: pd.DataFrame) -> NDArray[np.bool_]:
+    """Without a zone the clock is taken as solar time, and without a position the day runs from 6 to 18."""
+    lat, lon = frames.lat.fillna(0), frames.lon.fillna(0)
+    offset_min = frames.utc_offset_min.where(frames.lon.notna()).fillna(4 * lon)
+    return sun_elevation_deg((frames.taken_at - pd.to_timedelta(offset_min, "min")).to_numpy(), lat, lon) > 0
+
+
+@dataclass(frozen=True)
+class Sample:
+    """A survey's vehicles, ready to be summed in any way."""
+
+    grouping: Grouping
+    """Its frames also have `site`."""
+    priors: Priors
+    prior_of_frame: NDArray[np.int16]
+    fleets: list[str]
+    measures: Measures
+    from_classes: NDArray[np.bool_]
+    """Which features follow from the class, and so depend on the prior."""
+    valuation_year: int
+
+    @classmethod
+    def of(
+        cls,
+        survey: Survey,
+        *,
+        recipe: str = "default",
+        fleet: str | Path | None = None,
+        valuation_year: int | None = None,
+        home_country: str | None = None,
+    ) -> Self:
+        require_choice("recipe", recipe, RECIPES)
+        catalog, fleet = survey.catalog, fleet or survey.fleet
+        fleet_prior(catalog, fleet or "world")  # refuses a bad fleet before the long work
+        grouping = group_sightings(survey, merge=recipe != "paper")
+        frames = grouping.frames
+        frames["site"] = _sites(frames.lat.to_numpy(), frames.lon.to_numpy())
+        years = frames.taken_at.dt.year
+        valuation_year = valuation_year or _usual_year(years)
+        names = pd.Categorical(
+            default_fleet(frames.lat, frames.lon) if fleet is None else [str(fleet)] * len(frames)
+        )
+        keys, prior_of_frame = np.unique(years.fillna(0).to_numpy(int) * 8 + names.codes, return_inverse=True)
+        classes = [fleet_prior(catalog, names.categories[key % 8], int(key // 8) or None) for key in keys]
+        priors = Priors.of(catalog, np.array(classes or [fleet_prior(catalog, "flat")]), valuation_year)
+        families = class_families(catalog, valuation_year, home_country)
+        measures = Measures.of(families, _state_families(), [shares_of("share_colour", COLOURS, COLOURS)])
+        from_classes = np.arange(len(measures.labels)) < sum(len(family.labels) for family in families)
+        fleets = [Path(name).name for name in names.categories]
+        return cls(
+            grouping, priors, prior_of_frame.astype(np.int16), fleets, measures, from_classes, valuation_year
+        )
+
+    def seen_in(self, frames: NDArray[np.bool_], *, parked: bool = False) -> NDArray[np.bool_]:
+        """Which vehicles were seen in any of the marked frames."""
+        sightings, vehicles = self.grouping.sightings, self.grouping.vehicles
+        seen = np.zeros(len(vehicles), bool)
+        seen[sightings.vehicle.to_numpy()[frames[sightings.frame.to_numpy()]]] = True
+        return seen & (vehicles.parked.to_numpy() == 1) if parked else seen
+
+    def vehicles(self, rows: NDArray[np.integer]) -> Vehicles:
+        found = self.grouping.vehicles
+        frame, kind, named, parked = (
+            found[name].to_numpy()[rows] for name in ("frame", "kind", "named", "parked")
+        )
+        state = (kind * 2 + named) * 3 + np.nan_to_num(parked, nan=2).astype(np.int8)
+        site = self.grouping.frames.site.to_numpy()[frame]
+        return Vehicles(found.p_car.to_numpy()[rows], self.prior_of_frame[frame], state, site)
+
+
+def _state_families() -> list[Family]:
+    states = pd.MultiIndex.from_product([KINDS, [1.0, 0.0], [0.0, 1.0, np.nan]])
+    kind, unnamed, parked = map(states.get_level_values, range(3))
+    return [
+        mean_of("share_unrecognised", unnamed),
+        mean_of("share_parked", parked),
+        shares_of("share_kind", kind, KINDS),
+    ]
+
+
+def _usual_year(years: pd.Series) -> int:
+    """The median capture year. Clocks that were never set read 2000 or earlier."""
+    years = years[years > 2000]
+    return int(years.quantile(0.5, interpolation="higher")) if len(years) else PRICE_YEAR
+
+
+def _sites(lat: NDArray, lon: NDArray) -> NDArray[np.int32]:
+    """A number for each frame's square of SITE_M. A frame without a position is a site of its own."""
+    step = SITE_M / EARTH_RADIUS_M
+    row = np.floor(np.radians(lat) / step)
+    key = row * 2**21 + np.floor(np.radians(lon) * np.cos(row * step) / step)
+    return pd.factorize(np.where(np.isnan(key), np.arange(len(key)) + 0.5, key))[0].astype(np.int32)

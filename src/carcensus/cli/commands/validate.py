@@ -1,0 +1,48 @@
+"""`carcensus validate`."""
+
+import json
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option, echo
+
+import carcensus
+from carcensus.cli.commands.census import IdColumn
+from carcensus.cli.options import Fleet, Json, SurveyArgument
+
+
+def command(
+    survey: SurveyArgument,
+    registrations: Annotated[Path, Argument(help="A table of area, make and count.")],
+    areas: Annotated[
+        Path | None, Option(metavar="FILE", help="Polygons of the table's areas, to compare area by area.")
+    ] = None,
+    id_column: IdColumn = None,
+    fleet: Fleet = None,
+    output: Annotated[
+        Path | None, Option("--output", "-o", metavar="FILE", help="Write the table of makes.")
+    ] = None,
+    as_json: Json = False,
+) -> None:
+    """Compare the makes that a survey found with those registered."""
+    result = carcensus.validate(
+        survey, registrations, areas=areas, id_column=id_column, fleet=fleet, output=output
+    )
+    if as_json:
+        echo(json.dumps(result.to_dict()))
+        return
+    echo(
+        result.makes.dropna(axis=1, how="all").to_string(
+            index=False, na_rep="-", float_format="{:.3f}".format
+        )
+    )
+    echo(
+        f"Overall mix of {result.n_vehicles:,.0f} vehicles: r = {result.overall_r:.2f} with the "
+        f"{result.fleet} prior and {result.overall_r_flat:.2f} without it. "
+        f"The prior alone gives {result.prior_r:.2f}."
+    )
+    if result.makes.r.notna().any():
+        echo(
+            f"Across {result.n_areas:,} areas, r is over 0.5 for {(result.makes.r > 0.5).sum()} of "
+            f"{len(result.makes)} makes with the prior, and {(result.makes.r_flat > 0.5).sum()} without it."
+        )
