@@ -49,9 +49,25 @@ def join_truth(
         table = load_table(source, expect=tuple(filter(None, (target, id_column))))
     table = _selected(_filled_down(table), where or {})
     name = find_target(table, target)
+    return _truth(areas, table, name, *_match(areas, table, id_column), per)
+
+
+def own_truth(areas: pd.DataFrame, target: str, *, per: str | Path | None = None) -> Truth:
+    """The figures in a column of `areas` itself."""
+    return _truth(areas, areas, find_target(areas, target), np.arange(len(areas)), np.zeros(0, bool), per)
+
+
+def _truth(
+    areas: pd.DataFrame,
+    table: pd.DataFrame,
+    name: str,
+    rows: np.ndarray,
+    ambiguous: np.ndarray,
+    per: str | Path | None,
+) -> Truth:
     values, capped = published_numbers(table[name])
-    capped |= table.get(f"{name}_capped", False) == True  # noqa: E712
-    rows, ambiguous = _match(areas, table, id_column)
+    if f"{name}_capped" in table:
+        capped |= table[f"{name}_capped"].astype("str").str.lower() == "true"
     found = np.append(values, np.nan)[rows]
     if per is not None:
         if Path(per).is_file():

@@ -1,0 +1,116 @@
+"""`carcensus predict`."""
+
+import json
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument, BadParameter, Option, echo
+
+import carcensus
+from carcensus.cli import options
+
+if TYPE_CHECKING:
+    from carcensus.analysis.prediction import Prediction
+
+JOIN_WORDS = {
+    "n_matched": "areas have a true value",
+    "n_capped": "of those are at a cap, and are used as it",
+    "n_areas_without_truth": "areas are not in the truth table",
+    "n_ambiguous": "of those fit several of its rows",
+    "n_missing_values": "areas have their value withheld",
+    "n_truth_without_area": "rows of the truth table fit no area",
+    "n_without_features": "areas have no features, and get no estimate",
+}
+
+
+def command(
+    areas: Annotated[
+        Path, Argument(metavar="AREAS", help="A census, or your own table of features by area.")
+    ],
+    truth: Annotated[str | None, Option(metavar="FILE|acs:NAME", help="Published figures by area.")] = None,
+    target: Annotated[str | None, Option(metavar="COL", help="The column to predict.")] = None,
+    train_share: Annotated[
+        float | None, Option(metavar="S", help="Train on this share of the areas.", show_default="5 folds")
+    ] = None,
+    output: Annotated[
+        Path | None, Option("--output", "-o", metavar="FILE", help="Write the estimates.")
+    ] = None,
+    method: Annotated[str | None, Option(metavar="default|paper", help="Gaussian process, or ridge.")] = None,
+    features: Annotated[
+        str | None, Option(metavar="COL,share_make_*,…", help="Use only these columns.")
+    ] = None,
+    group: Annotated[str | None, Option(metavar="COL", help="Also score with these groups held out.")] = None,
+    id_column: Annotated[str | None, Option(metavar="COL", help="The truth's column of areas.")] = None,
+    where: Annotated[
+        list[str] | None, Option(metavar="COL=VALUE", help="Keep these rows of the truth.")
+    ] = None,
+    per: Annotated[str | None, Option(metavar="COL|FILE", help="Divide the target by this.")] = None,
+    splits: Annotated[int, Option(help="Report the median of this many splits.")] = 1,
+    level: Annotated[float, Option(help="The share of true values that intervals should hold.")] = 0.9,
+    save_model: Annotated[Path | None, Option(metavar="FILE", help="Save the fitted model.")] = None,
+    load_model: Annotated[Path | None, Option(metavar="FILE", help="Apply a saved model.")] = None,
+    survey: Annotated[
+        str | None, Option(metavar="SURVEY", help="Add the result to this survey's report.")
+    ] = None,
+    seed: options.Seed = 0,
+    as_json: options.Json = False,
+) -> None:
+    """Estimate income or any other figure from each area's cars, and score the estimate."""
+    if any("=" not in condition for condition in where or ()):
+        raise BadParameter("give a column and a value, as in Sector=Transportation", param_hint="--where")
+    result = carcensus.predict(
+        areas,
+        truth=truth,
+        target=target,
+        train_share=train_share,
+        output=output,
+        method=method,
+        features=[name.strip() for name in features.split(",")] if features else (),
+        group=group,
+        id_column=id_column,
+        where=dict(condition.split("=", 1) for condition in where or ()),
+        per=per,
+        splits=splits,
+        level=level,
+        seed=seed,
+        save_model=save_model,
+        load_model=load_model,
+        survey=survey,
+    )
+    echo(json.dumps(result.to_dict()) if as_json else _text(result))
+
+
+def _text(result: "Prediction") -> str:
+    lines = [f"{result.target} from {result.n_features} features, by the {result.method} method"]
+    lines += [f"  {result.join[key]:,} {words}" for key, words in JOIN_WORDS.items() if result.join.get(key)]
+    if result.scores:
+        table = result.summary().to_string(index=False, na_rep="", float_format=_figure)
+        lines += ["", table, "", f"Coverage is that of the {result.level:.0%} intervals."]
+        strongest = (f"{row.feature} {row.r:+.2f}" for row in result.correlations.head(5).itertuples())
+        lines.append(f"Strongest correlations: {', '.join(strongest)}.")
+    else:
+        lines += [
+            "",
+            result.estimates.filter(["area", "estimate", "low", "high", "extrapolated"]).to_string(
+                index=False, max_rows=20
+            ),
+        ]
+    if "spatial" in result.scores and result.blocks_from != "positions":
+        blocks = (
+            f"spatial blocks follow {result.blocks_from}"
+            if result.blocks_from
+            else "there is no spatial score"
+        )
+        lines.append(f"The areas have no positions, so {blocks}. Give `census` their polygons with --areas.")
+    if result.residual_moran_i is not None:
+        lines.append(
+            f"Moran's I of the errors: {result.residual_moran_i:.2f} (p = {result.residual_p_value:.3g})."
+        )
+    lines.append(
+        f"{result.estimates['extrapolated'].sum():,} areas are unlike any that the model was trained on."
+    )
+    return "\n".join([*lines, "An area's estimate says nothing about any one household."])
+
+
+def _figure(value: float) -> str:
+    return f"{value:,.0f}" if abs(value) >= 100 or value.is_integer() else f"{value:.3f}"
