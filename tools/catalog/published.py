@@ -9,7 +9,8 @@ from carcensus.catalogs.names import match_makes, name_index
 
 KM_A_MILE = 1.609344
 _EPA_FUELS = {
-    "Hybrid": "hybrid", "Plug-in Hybrid": "plug-in hybrid", "EV": "electric", "Diesel": "diesel", "FCV": "hydrogen",
+    "Hybrid": "hybrid", "Plug-in Hybrid": "plug-in hybrid", "EV": "electric",
+    "Diesel": "diesel", "FCV": "hydrogen",
 }  # fmt: skip
 _BODIES = {
     "pickup truck": "pickup", "cargo van": "van", "passenger van": "van", "passenger minivan": "minivan",
@@ -92,7 +93,7 @@ def generation_starts(folder: Path, names: Catalog) -> pd.DataFrame:
 
 
 def retention(folder: Path) -> pd.DataFrame:
-    """The median share of the list price, in constant dollars, that a used vehicle is offered at, by whole year of age."""
+    """The median asking price of used vehicles as a share of the new price, in constant dollars, by age."""
     raw = pd.read_csv(folder / "depreciation.csv").query("quantile == 50")
     raw["age_years"] = (raw.age_bin / 12).round().astype(int)
     yearly = raw.pivot_table("rr", "age_years", ["powertrain", "vehicle_type"], "median")

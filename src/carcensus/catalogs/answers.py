@@ -15,12 +15,12 @@ SURE_P = 0.8
 def answers(
     catalog: Catalog, top_classes: NDArray, p: NDArray, *, year: ArrayLike | None = None
 ) -> pd.DataFrame:
-    """One row per vehicle: make, model, year and body, each with `_p` and `_sure`; and the best `class_index`.
+    """A row a vehicle: make, model, year and body, each with `_p` and `_sure`; and the best `class_index`.
 
-    `top_classes` and `p` are (vehicles, k). The model is the likeliest of the likeliest make. `year_start` and
-    `year_end` are its likeliest generation, `year_p` the probability that the vehicle dates from those years,
-    and `year` the best single guess. The option `year`, the capture year of each row or of all, keeps these
-    out of the future. A row of zero probabilities has null values and class_index -1.
+    `top_classes` and `p` are (vehicles, k). The model is the likeliest of the likeliest make. `year_start`
+    and `year_end` are its likeliest generation, `year_p` the probability that the vehicle dates from those
+    years, and `year` the best single guess. The option `year`, the capture year of each row or of all, keeps
+    these out of the future. A row of zero probabilities has null values and class_index -1.
     """
     rows = np.arange(len(p))
     make, model, body = (catalog.codes[name][top_classes] for name in ("make", "model", "body"))
@@ -74,6 +74,7 @@ def _year_answer(first: NDArray, last: NDArray, p: NDArray, model_mass: NDArray)
     rows, dated = np.arange(len(p)), ~np.isnan(first)
     first, last, mass = np.nan_to_num(first), np.nan_to_num(last), model_mass * dated
     at, generation_p = _likeliest(first.astype(int), mass)
+    at = (mass * (first == first[rows, at, None])).argmax(axis=1)  # bodies of a generation may end apart
     start, end = first[rows, at], last[rows, at]
     shared = (np.minimum(last, end[:, None]) - np.maximum(first, start[:, None]) + 1).clip(0)
     year_p = (p * dated * shared / (last - first + 1)).sum(axis=1) * (generation_p > 0)

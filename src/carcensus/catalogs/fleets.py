@@ -19,7 +19,7 @@ FLOOR_SHARE = 0.02
 MEDIAN_LIFE_YEARS = 16.0
 _WEIBULL_SHAPE = 2.5
 
-# Rough (lon, lat) outlines. Canada buys the US market's models; Mexico, Turkey and Russia have their own mixes.
+# Rough (lon, lat) outlines. Canada buys US-market models; Mexico, Turkey and Russia have their own mixes.
 _OUTLINES = {
     "us": [
         [(-170, 72), (-168, 50), (-135, 45), (-121, 32.5), (-117.1, 32.54), (-114.8, 32.7), (-114.8, 32.49),
@@ -72,9 +72,9 @@ def posterior(
 ) -> NDArray[np.float64]:
     """Reweigh (vehicles, k) probabilities under a flat prior by a fleet.
 
-    `fleet` is as in `fleet_prior`; by default it follows from `lat` and `lon`. These and the capture `year` hold
-    one value for all rows or one for each, NaN where unknown. The mass outside the k classes is taken as even
-    over the other classes, and is reweighed too: it is 1 minus the sum of each row returned.
+    `fleet` is as in `fleet_prior`; by default it follows from `lat` and `lon`. These and the capture `year`
+    hold one value for all rows or one for each, NaN where unknown. The mass outside the k classes is taken as
+    even over the other classes, and is reweighed too: it is 1 minus the sum of each row returned.
     """
     fleets = default_fleet(lat, lon) if fleet is None else np.asarray(str(fleet))
     settings = pd.DataFrame(

@@ -177,7 +177,11 @@ def find_classes(
         keep &= table.make.isin([known])
     if model is not None:
         makes = table.make[keep].unique()
-        found = [(one, index.model(one, model, guess=make is not None)) for one in makes]
+        # Without a make, only a whole name counts: "F150" is no trim of the MG F.
+        found = [
+            (one, index.model(one, model) if make else index.models[one].get(name_key(model)))
+            for one in makes
+        ]
         if not any(name for _, name in found):
             raise InputError(
                 f"the catalog has no model {model!r}{_suggestion(model, table.model[keep].unique())}"
