@@ -69,20 +69,20 @@ def positions(table: pd.DataFrame, *, required: bool = False) -> tuple[Floats, F
     return lat, lon
 
 
-def published_numbers(column: pd.Series) -> tuple[pd.Series, pd.Series]:
-    """A column's numbers with codes such as -666666666 made missing, and which are capped (`250,000+`)."""
-    capped = pd.Series(False, index=column.index)
-    if not pd.api.types.is_numeric_dtype(column):
-        column = column.astype("str")
-        # Only round figures are caps. Any other trailing minus is refused as not a number.
-        capped = column.str.fullmatch(r"\$?\d[\d,]*(?:\+|00-)")
-        column = column.mask(capped, column.str[:-1]) if capped.any() else column
-    numbers = parse_numbers(column)
-    numbers = numbers.mask(numbers.isin(_MISSING_CODES))
-    if not (numbers[~numbers.isin(_SHORT_MISSING_CODES)] < 0).any():
-        numbers = numbers.mask(numbers < 0)
-    at_end = numbers.isin({numbers.min(), numbers.max()}.intersection(_CAP_CODES))
-    return numbers, capped | at_end
+def published_numbers(column: pd.Series) -> tuple[Floats, np.ndarray]:
+    """A column's numbers with codes such as -666666666 made NaN, and which are capped (`250,000+`)."""
+    try:
+        numbers, capped = parse_numbers(column).to_numpy(), np.zeros(len(column), bool)
+    except InputError:
+        # Only a round figure is a lower cap. Any other trailing minus stays an error.
+        text = column.astype("str")
+        capped = text.str.fullmatch(r"\$?\d[\d,]*(?:\+|00-)").to_numpy()
+        numbers = parse_numbers(text.mask(capped, text.str[:-1])).to_numpy()
+    negative = numbers[numbers < 0]
+    only_codes = np.isin(negative, _MISSING_CODES + _SHORT_MISSING_CODES).all()
+    numbers = np.where(np.isin(numbers, negative if only_codes else _MISSING_CODES), np.nan, numbers)
+    ends = {np.nanmin(numbers, initial=np.inf), np.nanmax(numbers, initial=0)}
+    return numbers, capped | np.isin(numbers, list(ends.intersection(_CAP_CODES)))
 
 
 def measurement_columns(table: pd.DataFrame) -> list[str]:

@@ -226,9 +226,7 @@ def _identified(table: pd.DataFrame) -> pd.DataFrame:
 
 def _numbers(table: pd.DataFrame, names: Sequence[str]) -> pd.DataFrame:
     names = [*names, *table.columns.intersection([SAMPLE_SIZE]).difference(names)]
-    return pd.DataFrame(
-        {str(name): area_table.published_numbers(table[name])[0].to_numpy() for name in names}
-    )
+    return pd.DataFrame({str(name): area_table.published_numbers(table[name])[0] for name in names})
 
 
 def _features(table: pd.DataFrame, patterns: Sequence[str], not_features: list[Any]) -> pd.DataFrame:

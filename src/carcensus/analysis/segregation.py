@@ -295,7 +295,7 @@ def _points(
         else find_column(table, DEFAULT_VALUE, "value", "price", required=False)
     )
     name = name or area_table.only_column(table, area_table.measurement_columns(table), "--value")
-    numbers = area_table.published_numbers(table[name])[0].to_numpy()
+    numbers = area_table.published_numbers(table[name])[0]
     points = pd.DataFrame({"lat": lat, "lon": lon, "value": numbers, "weight": 1.0})
     if by:
         points["name"] = table[find_column(table, by)].astype("str").fillna("(none)").to_numpy()

@@ -67,7 +67,7 @@ def _truth(
 ) -> Truth:
     values, capped = published_numbers(table[name])
     if f"{name}_capped" in table:
-        capped |= table[f"{name}_capped"].astype("str").str.lower() == "true"
+        capped |= (table[f"{name}_capped"].astype("str").str.lower() == "true").to_numpy()
     found = np.append(values, np.nan)[rows]
     if per is not None:
         if Path(per).is_file():
@@ -129,7 +129,7 @@ def _match(areas: pd.DataFrame, table: pd.DataFrame, id_column: str | None) -> t
     given = find_column(table, id_column) if id_column else None
     code = table[given or find_id_column(table) or table.columns[0]]
     attempts = [_lookup([(join_keys(areas["area"]), join_keys(code))])]
-    if (attempts[0][0] >= 0).mean() < 0.9:
+    if (attempts[0][0] < 0).any() and not (attempts[0][0] >= 0)[areas["area"].str.isdigit()].any():
         attempts += [_lookup(keys) for keys in _name_keys(areas, table, given)]
     rows, ambiguous, clashing = max(attempts, key=lambda found: ((found[0] >= 0).sum(), found[1].sum()))
     source = table.attrs.get("source", "the truth table")
@@ -194,8 +194,8 @@ def _name_keys(
 
 
 def _state_column(table: pd.DataFrame) -> pd.Series:
-    """Each row's state, from whichever column holds states."""
-    for name in table.columns:
+    """Each row's state, from the column of that name or an early one that holds states."""
+    for name in [*filter(None, [find_column(table, "state", required=False)]), *table.columns[:10]]:
         sample = table[name].head(100)
         if pd.api.types.is_string_dtype(sample) and sample.str.match("[A-Za-z]").any():
             states = us_places.state_codes(table[name])

@@ -3,8 +3,12 @@
 import re
 import unicodedata
 from collections.abc import Sequence
+from typing import NamedTuple
 
+import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from carcensus.errors import InputError
 from carcensus.progress import note
@@ -18,6 +22,14 @@ _UNIT = re.compile(r"[(\[]\D*[)\]]|-|[%°$€£]|deg(rees)?|usd|eur|dollars|k?m|
 _TOTAL = re.compile(r"((grand )?totals?|sum):?", re.IGNORECASE)
 # A sentence or a marked note, but not a long file name.
 _FOOTNOTE = re.compile(r"(?!.*\.\w{2,4}$)(\S+\s+){4}|\*|# |```|(notes?|sources?)\s*:", re.IGNORECASE)
+_EMPTY, _NULL = pa.scalar("", pa.large_string()), pa.scalar(None, pa.large_string())
+
+
+class Grid(NamedTuple):
+    """The cells of a sheet from its header down, and the line of the file that each row is on."""
+
+    columns: list[pa.Array]
+    lines: Sequence[int]
 
 
 def plain_name(name: object) -> str:
@@ -27,12 +39,12 @@ def plain_name(name: object) -> str:
 
 def count_expected(row: Sequence[str], expected: set[str]) -> int:
     """How many of the expected column names a row holds."""
-    return len(expected.intersection(map(plain_name, row)))
+    return len(expected.intersection(map(plain_name, row))) if expected else 0
 
 
 def header_row(rows: Rows, expected: set[str]) -> int:
     """The position of the header: the fullest row of names above the first row of data."""
-    filled = [[cell.strip() for cell in row if cell.strip()] for row in rows]
+    filled = [[cell for cell in map(str.strip, row) if cell] for row in rows]
     if not any(filled):
         raise InputError("the file is empty")
     widest = max(map(len, filled))
@@ -57,28 +69,27 @@ def header_row(rows: Rows, expected: set[str]) -> int:
     )
 
 
-def stripped(column: pd.Series) -> pd.Series:
+def stripped(cells: pa.Array) -> pa.Array:
     """Cells without outer spaces, or the apostrophe that keeps a spreadsheet from seeing a formula."""
-    column = column.str.strip()
-    if column.str.startswith("'").any():
-        column = column.str.replace(r"^'([=+@-])", r"\1", regex=True)
-    empty = column == ""
-    return column.mask(empty) if empty.any() else column
+    cells = pc.utf8_trim_whitespace(cells)
+    if pc.any(pc.starts_with(cells, "'")).as_py():
+        cells = pc.replace_substring_regex(cells, r"^'([=+@-])", r"\1")
+    empty = pc.equal(cells, _EMPTY)
+    return pc.if_else(empty, _NULL, cells) if pc.any(empty).as_py() else cells
 
 
-def tidy(grid: pd.DataFrame) -> pd.DataFrame:
+def tidy(grid: Grid) -> pd.DataFrame:
     """Turn cells, header first, into a table with unique names and only its rows of data."""
-    columns: dict[str, pd.Series] = {}
-    for position, (_, cells) in enumerate(grid.items(), 1):
-        column = stripped(cells)
-        heading, body = column.iloc[0], column.iloc[1:]
-        if pd.isna(heading) and body.isna().all():
-            continue
-        name = f"column_{position}" if pd.isna(heading) else " ".join(heading.split())
-        columns[f"{name}_{position}" if name in columns else name] = body
-    table = pd.DataFrame(columns, copy=False).rename_axis("line")
-    blank = table.isna().all(axis=1)
-    table = table[~blank] if blank.any() else table
+    columns: dict[str, pa.Array] = {}
+    filled = np.zeros(len(grid.lines) - 1, bool)
+    for position, cells in enumerate(map(stripped, grid.columns), 1):
+        heading, body = cells[0].as_py(), cells[1:]
+        if heading or body.null_count < len(body):
+            name = " ".join(heading.split()) if heading else f"column_{position}"
+            columns[f"{name}_{position}" if name in columns else name] = body
+            filled |= body.is_valid().to_numpy(zero_copy_only=False)
+    table = pa.table(columns).to_pandas().set_axis(pd.Index(grid.lines[1:], name="line"))
+    table = table if filled.all() else table[filled]
     return _without_footer(table.iloc[1:] if _has_second_header(table) else table)
 
 
@@ -100,13 +111,13 @@ def _without_footer(table: pd.DataFrame) -> pd.DataFrame:
         elif len(cells) > 1 or not _FOOTNOTE.match(cells.iloc[0]):
             break
         end -= 1
-    return table.iloc[:end]
+    return table if end == len(table) else table.iloc[:end]
 
 
 def decimal_marks(rows: Rows, separator: str) -> str:
     """The marks that may be decimal in this file, for columns such as `1.234` that do not show it."""
-    numbers = [cell.strip() for row in rows for cell in row if _NUMBER.fullmatch(cell.strip())]
-    shown = [mark for mark in ".," if any(re.fullmatch(shows_decimal(mark), cell) for cell in numbers)]
+    numbers = list(filter(_NUMBER.fullmatch, {cell.strip() for row in rows for cell in row}))
+    shown = [mark for mark in ".," if any(map(re.compile(shows_decimal(mark)).fullmatch, numbers))]
     if len(shown) == 1:
         return shown[0]
     in_doubt = separator == ";" or (separator != "," and any("," in cell for cell in numbers))

@@ -164,7 +164,7 @@ def _records(content: bytes, separator: str) -> Iterator[tuple[int, list[str]]]:
         raise InputError(f"line {line} has an unclosed quotation mark or a huge cell ({error})") from error
 
 
-def _regular_grid(content: bytes, separator: str, first_line: int, width: int) -> pd.DataFrame | None:
+def _regular_grid(content: bytes, separator: str, first_line: int, width: int) -> layout.Grid | None:
     """Parse with Arrow, ten times faster than `_records`, if each line is one record of `width` fields."""
     if f'{separator} "'.encode() in content:
         return None
@@ -184,23 +184,23 @@ def _regular_grid(content: bytes, separator: str, first_line: int, width: int) -
     n_lines = breaks + (not content.endswith((b"\n", b"\r")))
     if first_line - 1 + len(cells) != n_lines:
         return None
-    return cells.to_pandas().set_axis(pd.RangeIndex(first_line, n_lines + 1))
+    return layout.Grid(cells.columns, range(first_line, n_lines + 1))
 
 
-def _grid(rows: dict[int, list[str]]) -> pd.DataFrame:
+def _grid(rows: dict[int, list[str]]) -> layout.Grid:
     _require_width(max(map(len, rows.values())))
     columns = zip_longest(*rows.values(), fillvalue="")
-    return pd.DataFrame(dict(enumerate(columns)), index=list(rows), dtype="str")
+    return layout.Grid([pa.array(column, pa.large_string()) for column in columns], list(rows))
 
 
-def _require_aligned(grid: pd.DataFrame, width: int, separator: str) -> None:
+def _require_aligned(grid: layout.Grid, width: int, separator: str) -> None:
     """Refuse a row that runs past the header: its cells have slid into the wrong columns."""
-    beyond = grid.iloc[:, width:].apply(lambda column: column.str.strip()).ne("").any(axis=1)
-    if beyond.any():
-        raise InputError(
-            f"line {beyond.idxmax()} has more fields than the header's {width}; "
-            f"put quotation marks around any value that contains {separator!r}"
-        )
+    for column in grid.columns[width:]:
+        if (row := pc.index(layout.stripped(column).is_valid(), True).as_py()) >= 0:
+            raise InputError(
+                f"line {grid.lines[row]} has more fields than the header's {width}; "
+                f"put quotation marks around any value that contains {separator!r}"
+            )
 
 
 def _workbook(content: bytes, expected: set[str]) -> pd.DataFrame:
@@ -248,5 +248,5 @@ def _as_text(typed: pa.Table) -> pd.DataFrame:
     columns = {}
     for name, column in zip(typed.column_names, typed.columns, strict=True):
         if not (pa.types.is_nested(column.type) or column.type in (pa.binary(), pa.large_binary())):
-            columns[name] = layout.stripped(pc.cast(column, pa.large_string()).to_pandas())
-    return pd.DataFrame(columns).set_axis(pd.RangeIndex(1, len(typed) + 1, name="row"))
+            columns[name] = layout.stripped(pc.cast(column, pa.large_string()))
+    return pa.table(columns).to_pandas().set_axis(pd.RangeIndex(1, len(typed) + 1, name="row"))
