@@ -42,7 +42,7 @@ def survey(tmp_path_factory):
         path_of("waits", 10, [100, 400, *[595, 605] * 15, 800, 1100]),
         path_of("lorry", 898, [1100, 900, 700, 500, 100], kind="truck"),
         path_of("turns", 50, [100, 800, 900, 800, 100]),
-        path_of("parked", 0, [560, 640, 565, 635]),
+        path_of("parked", 0, [567, 633, 568, 632]),
         path_of("side road", 70, [100, 1100], y=100),
         path_of("stops short", 80, [100, 400, 590, 605, 400]),
         *(path_of(f"late {n}", 2700 + 400 * n, [100, 1100]) for n in range(11)),

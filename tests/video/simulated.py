@@ -28,7 +28,7 @@ def write_frames(path, frames, *, rate=1000, rotation=0, metadata=None, options=
     with av.open(str(path), "w", options=container or {}) as file:
         file.metadata.update(metadata or {})
         settings = {"preset": "ultrafast", "crf": "20", "g": "30"}
-        stream = file.add_stream("libx264", 25, options=settings | (options or {}))
+        stream = file.add_stream("libx264", min(rate, 25), options=settings | (options or {}))
         stream.codec_context.time_base, stream.codec_context.thread_count = Fraction(1, rate), 1
         if rotation:
             stream.set_display_rotation(rotation)

@@ -19,6 +19,7 @@ from carcensus.survey.store import Survey, open_survey
 from carcensus.survey.tracks import chosen_cameras, connect_footage, track_summary
 from carcensus.video.reader import frame_at
 from carcensus.video.writer import write_video
+from carcensus.vision.detections import DEFAULT_MIN_P
 
 DEFAULT_DURATION_S = 120.0
 LINE_COLOUR = "#ff2d55"
@@ -82,7 +83,8 @@ def _one_camera(survey: Survey, camera: str | None) -> str:
 class _Painter:
     def __init__(self, survey: Survey, camera: str, line: Line) -> None:
         self._counts = count(survey, line=line, camera=camera)
-        tracks = track_summary(survey).query("camera == @camera and p_car >= @DEFAULT_MIN_P")
+        tracks = track_summary(survey)
+        tracks = tracks[(tracks["camera"] == camera) & (tracks["p_car"] >= DEFAULT_MIN_P)]
         self._tags = {
             each.track_id: (
                 f"{number} {each.kind}{' (parked)' * each.parked}",

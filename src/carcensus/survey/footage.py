@@ -24,7 +24,7 @@ from carcensus.video.indexing import Indexer
 from carcensus.video.options import DEFAULT_FRAMES_PER_S, VideoOptions
 from carcensus.video.reader import Video
 from carcensus.video.recordings import Recording, recordings
-from carcensus.video.tracker import MAX_HIDDEN_PARKED_S
+from carcensus.video.track import MAX_HIDDEN_PARKED_S
 from carcensus.vision.recogniser import Recogniser
 
 SEAMLESS_S = 1.5

@@ -8,7 +8,8 @@ from pathlib import PurePath
 
 _STAMP = re.compile(
     r"(?<!\d)((?:19|20)\d\d)[-_.]?(\d\d)[-_.]?(\d\d)(?:[-_.T ]{0,3}| at )"
-    r"(\d\d|(?<=at )\d)[-_.:h]?(\d\d)(?:[-_.:m]?(\d\d)s?(?:\d{3})?)?(?!\d)(?: ?([AP]M)(?![a-z]))?(Z(?![a-z]))?",
+    r"(\d\d|(?<=at )\d)[-_.:h]?(\d\d)(?:[-_.:m]?(\d\d)s?(?:\d{3})?)?(?!\d)"
+    r"(?: ?([AP]M)(?![a-z]))?(Z(?![a-z]))?",
     re.IGNORECASE,
 )
 _DATE_FOLDER = re.compile(r"[\d_. -]{6,}")

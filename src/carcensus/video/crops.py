@@ -10,7 +10,8 @@ from carcensus.imagery.frame import Frame
 from carcensus.video.following import Boxes, centres, sides, sizes
 from carcensus.video.paths import touches_edge
 from carcensus.video.reader import Sample
-from carcensus.video.tracker import Step, Track
+from carcensus.video.track import Track
+from carcensus.video.tracker import Step
 from carcensus.vision.detections import MIN_NAMED_PX, intersections
 
 NEARLY_BEST = 0.75

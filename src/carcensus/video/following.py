@@ -23,6 +23,7 @@ SIDE = 16
 INNER = 0.85
 """The share of the box's sides that is compared. The rest is mostly road."""
 MIN_CELLS = 6
+MIN_CELL_PX = 0.35
 MIN_MATCH = 0.6
 STILL_MATCH = 0.95
 CLEAR_MATCH = 0.8
@@ -146,7 +147,7 @@ def follow(motion: Motion, patch: Patch, pictures: Sequence[Pyramid], times_s: B
         frames.append(frame)
         boxes.append(box)
         motion = motion.continued(times_s[frames], boxes)
-        # A patch that learnt a pole would stay with the pole, and a standing one would leave with a passer-by.
+        # A patch that learnt a pole would stay with it, and a standing one would leave with a passer-by.
         if score >= CLEAR_MATCH and not motion.standing:
             patch = 0.6 * patch + 0.4 * pictures[frame].patch(box)
     path = np.full((len(pictures), 4), np.nan)
@@ -199,7 +200,7 @@ def _match(patch: Patch, picture: Pyramid, box: list[float], reach: float) -> tu
     # Only the cells still in view are compared, so a vehicle is followed most of the way out.
     left, top = max(math.ceil(-x / wide), 0), max(math.ceil(-y / high), 0)
     right, bottom = min(int((picture.width - x) / wide), SIDE), min(int((picture.height - y) / high), SIDE)
-    if min(right - left, bottom - top) < MIN_CELLS:
+    if min(right - left, bottom - top) < MIN_CELLS or wide * high < MIN_CELL_PX**2:
         return -1.0, box
     reach_px = reach * SIDE / INNER * math.sqrt(wide * high)
     across, down = math.ceil(reach_px / wide), math.ceil(reach_px / high)

@@ -17,8 +17,9 @@ from carcensus.video.following import Boxes, Motion, Pyramid, sides
 from carcensus.video.paths import Candidate, Path, candidates
 from carcensus.video.reader import WORKING_PIXELS, Sample
 from carcensus.video.segments import Segment, change_mask, fills_window, grey, segments
-from carcensus.video.tracker import MOVING_SIZES_PER_S, Step, Track, Tracker
-from carcensus.vision.detections import KINDS, MIN_NAMED_PX, Appearance, Detections
+from carcensus.video.track import MOVING_SIZES_PER_S, Track
+from carcensus.video.tracker import Step, Tracker
+from carcensus.vision.detections import DEFAULT_MIN_P, KINDS, MIN_NAMED_PX, Appearance, Detections
 from carcensus.vision.recogniser import Recogniser, Sightings
 
 STRETCH_S = 60.0
@@ -100,7 +101,7 @@ class Indexer:
         if (passer := _passer(segment, [*paths, *(each.path for each in found)])) is None:
             steps = self._tracker.update(paths, found, segment.times_s, pictures[0].limits)
             self._record(steps, segment)
-            self._crops.offer(steps, segment.samples)
+            self._crops.offer([step for step in steps if step.track.confirmed], segment.samples)
             return
         self._advance(*self._look(Segment(segment.samples[: passer + 1], changed=True)))
         rest = Segment(segment.samples[passer:], changed=True)
@@ -116,7 +117,9 @@ class Indexer:
     def _stretch(self, start_s: float, last: Sample, ends: Ending) -> Stretch:
         crops = self._crops.take(continuing=set() if ends == "end" else set(self._tracker.tracks))
         sightings = self._sightings(crops)
-        paths = {track: _thinned(np.concatenate(parts)) for track, parts in self._rows.items()}
+        paths = {
+            track: _thinned(np.concatenate(parts)) for track, parts in self._rows.items() if track.confirmed
+        }
         owners = [track for track, rows in paths.items() for _ in rows]
         table = pd.DataFrame(np.concatenate([np.empty((0, 5)), *paths.values()]), columns=["time_s", *BOX])
         table = table.assign(
@@ -124,7 +127,9 @@ class Indexer:
             p_car=[track.p_car for track in owners],
             kind=[KINDS[track.kind] for track in owners],
         )
-        self._rows = {}
+        self._rows = {
+            track: self._rows.get(track, []) for track in self._tracker.tracks if not track.confirmed
+        }
         return Stretch(start_s, last.time_s, ends, last.size, table, crops, sightings)
 
     def _sightings(self, crops: list[Crop]) -> Sightings:
@@ -201,6 +206,7 @@ def _resumed(earlier: pd.DataFrame, first: Sample) -> list[Track]:
         motion = Motion.along(times_s, boxes)
         track = Track(str(track_id), motion, times_s[-1], n_detections=1, best_p=rows["p_car"].iloc[-1])
         track.votes[KINDS.index(rows["kind"].iloc[-1])] = track.best_p
+        track.doubt = min(1 - track.best_p, 1 - DEFAULT_MIN_P)
         track.seen_as = track.kind if rows["size_px"].iloc[-1] >= MIN_NAMED_PX else None
         away = np.abs(boxes - boxes[-1]).max(axis=1) > sides(boxes[-1]).max()
         track.has_moved = bool(away.any())

@@ -13,6 +13,9 @@ TOLERANCE = 0.27
 """Two boxes of one vehicle differ by less than this share of their sides: an IoU of about 0.3."""
 MAX_SLACK = 1.0
 EDGE_PX = 3.0
+SPECK_PX = 22.0
+"""Around smaller vehicles the detector scatters confident boxes that hold nothing, or half of two."""
+MIN_TRACED_PX = 9.0
 MIN_IN_VIEW = 0.15
 
 
@@ -70,6 +73,7 @@ class Candidate:
 
 def candidates(found: Detections, pictures: Sequence[Pyramid], times_s: Boxes) -> list[Candidate]:
     """Trace back each distinct detection of the last picture."""
+    found = found[found.size_px >= MIN_TRACED_PX]
     found = found[distinct(found)]
     result = []
     for box, p_car, kind in zip(found.boxes.astype(float), found.p_car, found.kind, strict=True):
@@ -84,8 +88,10 @@ def distinct(found: Detections) -> NDArray[np.intp]:
     """Rows left after dropping second boxes of one vehicle, such as a truck box around a car box."""
     areas = found.size_px**2
     smaller, larger = np.minimum.outer(areas, areas), np.maximum.outer(areas, areas)
-    inside = intersections(found.boxes, found.boxes) > 0.85 * smaller
+    shared = intersections(found.boxes, found.boxes)
+    inside = shared > 0.85 * smaller
     same = (iou(found.boxes, found.boxes) > 0.6) | (inside & (smaller > 0.35 * larger))
+    same |= (smaller < SPECK_PX**2) & (shared > 0.4 * smaller)
     kept: list[int] = []
     for row in np.argsort(-found.p_car, kind="stable"):
         if not same[row, kept].any():
@@ -110,7 +116,7 @@ def mismatch(first: Boxes, second: Boxes, known: NDArray[np.bool_]) -> NDArray[n
 
 
 def path_costs(first: Sequence[Path], second: Sequence[Path], limits: NDArray) -> NDArray[np.float64]:
-    """(3, n, m) costs of joining paths: over all frames, at the first and at the last. Below 1 is plausible."""
+    """(3, n, m) costs of joining paths, overall and at the first and last frame. Below 1 is plausible."""
     ours, theirs = (
         np.array([path.boxes for path in first])[:, None],
         np.array([path.boxes for path in second]),
@@ -123,6 +129,17 @@ def path_costs(first: Sequence[Path], second: Sequence[Path], limits: NDArray) -
     overall = np.where(visible.any(-1), (costs * weights).sum(-1) / weights.sum(-1), np.inf)
     costs[~visible] = np.inf
     return np.array([overall, costs[..., 0], costs[..., -1]])
+
+
+def rides_with(boxes: Boxes, others: Sequence[Boxes]) -> bool:
+    """Whether a moving box keeps overlapping one of some other paths. Frames with NaN do not count."""
+    seen = ~np.isnan(boxes[:, 0])
+    ours, theirs = boxes[seen], np.reshape(others, (-1, len(boxes), 4))[:, seen]
+    if np.abs(ours[-1] - ours[0]).max() < 0.3 * sides(ours[0]).min():
+        return False
+    shared = (np.minimum(ours[:, 2:], theirs[..., 2:]) - np.maximum(ours[:, :2], theirs[..., :2])).clip(0)
+    overlapping = shared.prod(-1) > 0.4 * np.minimum(sides(ours).prod(-1), sides(theirs).prod(-1))
+    return bool((overlapping.mean(axis=1) > 0.6).any())
 
 
 def blend(forward: Path, backward: Path) -> Boxes:

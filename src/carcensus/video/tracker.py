@@ -1,30 +1,31 @@
-"""Join the detections of key frames into one track for each vehicle. Every setting is in seconds or sizes."""
+"""Join the detections of key frames into one track for each vehicle."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from enum import IntEnum
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy.optimize import linear_sum_assignment
 
-from carcensus.video.following import VELOCITY_SPAN_S, Boxes, Motion, Patch, Pyramid, Velocity, centres, sizes
-from carcensus.video.paths import Candidate, Path, blend, in_view, mismatch, path_costs, trace
-from carcensus.vision.detections import DEFAULT_MIN_P, KINDS, intersections
+from carcensus.video.following import Boxes, Motion, Patch, Pyramid, centres, sizes
+from carcensus.video.paths import (
+    SPECK_PX,
+    Candidate,
+    Path,
+    blend,
+    path_costs,
+    rides_with,
+)
+from carcensus.video.track import MOVING_SIZES_PER_S, STILL, Track
+from carcensus.vision.detections import DEFAULT_MIN_P, intersections
 
 MIN_BIRTH_PX = 12.0
 """Smaller specks on the horizon come and go, and each return would be a new vehicle."""
 MIN_MOVING_P = 0.2
 """A weak detection starts a track if it travelled its own size, which road markings do not."""
-MOVING_SIZES_PER_S = 0.5
-MAX_UNDETECTED_S = 4.0
-MAX_HIDDEN_IN_QUEUE_S = 20.0
-MAX_HIDDEN_PARKED_S = 1800.0
-SETTLED_S = 60.0
-"""A vehicle that has stood this long is waited for as a parked one is."""
-SPOT_TOLERANCE = 0.2
 ONE_SIDED_COST = 0.3
-STILL = (0.0, 0.0, 0.0)
+MISSED_COST = 0.15
 
 
 class Link(IntEnum):
@@ -36,90 +37,6 @@ class Link(IntEnum):
     """Only the trace backwards arrives."""
     FORWARD = 2
     """Only the track arrives."""
-
-
-@dataclass(eq=False)
-class Track:
-    """One vehicle, as far as it has been seen."""
-
-    track_id: str
-    motion: Motion
-    """Where it was last followed."""
-    detected_s: float
-    has_moved: bool = False
-    spot: Boxes | None = None
-    """Where it stands, if it does."""
-    standing_since_s: float = 0.0
-    patch: Patch | None = None
-    cut: NDArray[np.bool_] = field(default_factory=lambda: np.zeros(4, bool))
-    votes: NDArray[np.float64] = field(default_factory=lambda: np.zeros(len(KINDS)))
-    """The summed P(car) of its detections, by kind."""
-    n_detections: int = 0
-    best_p: float = 0.0
-    seen_as: int | None = None
-    """Its kind from a close look, which knows a pickup from a lorry better than the detector does."""
-
-    @property
-    def kind(self) -> int:
-        return int(self.votes.argmax()) if self.seen_as is None else self.seen_as
-
-    @property
-    def p_car(self) -> float:
-        """One good look proves a thing that drives. A thing that stands must convince on average."""
-        return self.best_p if self.has_moved else float(self.votes.sum() / self.n_detections)
-
-    @property
-    def is_parked(self) -> bool:
-        settled = self.motion.time_s - self.standing_since_s >= SETTLED_S
-        return self.spot is not None and (settled or not self.has_moved)
-
-    def is_on_spot(self, box: Boxes) -> bool:
-        return self.spot is not None and bool(mismatch(self.spot, box, np.ones(4, bool)) < SPOT_TOLERANCE)
-
-    def stand(self, time_s: float) -> None:
-        if self.spot is None:
-            self.spot, self.standing_since_s = self.motion.box, self.motion.time_s
-        self.motion = Motion(time_s, self.motion.box, STILL)
-
-    def observe(self, found: Candidate, before: Motion | None = None) -> None:
-        """Take a detection as this vehicle's. `before` gives a velocity if the detection has none."""
-        motion = found.now
-        if not self.is_on_spot(motion.box):
-            self.spot = None
-        if motion.velocity is None and before is not None:
-            # The box of a parked car jumps about as others cover it, and that is not a velocity.
-            motion = replace(motion, velocity=STILL if self.is_parked else _bridging_velocity(before, motion))
-        if motion.standing and self.spot is None:
-            self.spot, self.standing_since_s = motion.box, motion.time_s
-        self.has_moved |= (
-            self.spot is None and motion.velocity is not None and motion.speed > MOVING_SIZES_PER_S
-        )
-        self.motion, self.detected_s = motion, motion.time_s
-        self.patch, self.cut = found.patch, found.path.cut
-        self.votes[found.kind] += found.p_car
-        self.n_detections += 1
-        self.best_p = max(self.best_p, found.p_car)
-
-    def is_awaited(self, now_s: float, limits: NDArray) -> bool:
-        if self.spot is None:
-            return now_s - self.detected_s <= MAX_UNDETECTED_S and bool(
-                in_view(self.motion.at(now_s), limits)
-            )
-        return now_s - self.motion.time_s <= (
-            MAX_HIDDEN_PARKED_S if self.is_parked else MAX_HIDDEN_IN_QUEUE_S
-        )
-
-    def lead(self, pictures: Sequence[Pyramid], times_s: Boxes) -> Path:
-        path = trace(self.motion, self.patch, self.cut, pictures, times_s)
-        # However long a parked car is hidden, it is expected exactly where it stood.
-        return replace(path, slack=path.slack.clip(0, 0.02)) if self.is_parked and path.end.standing else path
-
-
-def _bridging_velocity(before: Motion, now: Motion) -> Velocity | None:
-    """The velocity of a detection that could not be traced back, from where its track last was."""
-    if now.time_s - before.time_s < VELOCITY_SPAN_S:  # too short to tell movement from the detector's jitter
-        return before.velocity
-    return Motion.along([before.time_s, now.time_s], np.array([before.box, now.box])).velocity
 
 
 @dataclass(frozen=True, slots=True)
@@ -165,16 +82,25 @@ class Tracker:
         # Of two boxes that fit a track, the detector's surer one is the vehicle.
         rows, columns = linear_sum_assignment(gains * [0.5 + each.p_car for each in found], maximize=True)
         matches = {row: column for row, column in zip(rows, columns, strict=True) if gains[row, column] > 0}
-        steps, kept = [], []
-        for row, (track, path) in enumerate(zip(self.tracks, paths, strict=True)):
-            if row in matches:
-                link = Link(costs[:, row, matches[row]].argmin())
-                steps.append(_joined(track, path, found[matches[row]], link))
-            elif path.followed[-1] and (costs[Link.BOTH, row, list(matches.values())] < 0.5).any():
-                continue  # it has slid onto a vehicle that has a track already
-            elif path.followed[1:].any():
-                steps.append(_carry_undetected(track, path))
+        steps = [
+            _joined(self.tracks[row], paths[row], found[column], Link(costs[:, row, column].argmin()))
+            for row, column in matches.items()
+        ]
+        kept = [self.tracks[row] for row in matches]
+        missed = [row for row in range(len(paths)) if row not in matches]
+        for row in sorted(missed, key=lambda row: (-self.tracks[row].detected_s, self.tracks[row].doubt)):
+            track, path = self.tracks[row], paths[row]
+            slid_onto_another = (
+                path.followed[-1] and (costs[Link.BOTH, row, list(matches.values())] < 0.5).any()
+            )
+            if slid_onto_another or (not track.confirmed and sizes(track.motion.box) < SPECK_PX):
+                continue
             kept.append(track)
+            if path.followed[1:].any():
+                step = _carry_undetected(track, path)
+                # Mostly behind another vehicle, or only a part of it: a later detection will tell which.
+                if not rides_with(step.boxes, [each.boxes for each in steps]):
+                    steps.append(step)
         for column, candidate in enumerate(found):
             if column not in matches.values() and _is_new_vehicle(candidate, kept):
                 track = Track(f"{self.prefix}-{times_s[-1] * 1000:.0f}-{column}", candidate.now, times_s[-1])
@@ -197,6 +123,7 @@ class Tracker:
         headings = np.array([_heading(each.path.end) for each in found])
         followed = np.array([each.path.followed for each in found])
         for track, path, links in zip(self.tracks, paths, costs.swapaxes(0, 1), strict=True):
+            links += MISSED_COST * (track.spot is None and track.detected_s < track.motion.time_s)
             links[Link.BOTH, headings @ _heading(path.end) < -0.3] = np.inf
             links[[Link.BACKWARD, Link.FORWARD]] += 0.4 * (headings @ _heading(track.motion) < -0.3)
             # No colour test for a parked car, which stays itself when the light changes.
