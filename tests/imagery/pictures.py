@@ -25,7 +25,8 @@ def tagged(gps=None, exif=None, size=(60, 40), **options):
 
 def gpano(**tags):
     tags = {"ProjectionType": "equirectangular"} | tags
-    return f"<rdf:Description {' '.join(f'GPano:{name}={str(value)!r}' for name, value in tags.items())}/>".encode()
+    attributes = " ".join(f'GPano:{name}="{value}"' for name, value in tags.items())
+    return f"<rdf:Description {attributes}/>".encode()
 
 
 def scenery(width=1200, height=600, turns=1.0):

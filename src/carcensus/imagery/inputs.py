@@ -123,9 +123,9 @@ def _expand(source: str, columns: Mapping[str, str]) -> Iterable[Input]:
 
 
 def _described(found: Iterable[Input], listed: Iterable[Input]) -> Iterator[Input]:
-    """A folder's files, each once: first those that its manifest lists."""
+    """A folder's files, each once: first those that its manifest lists, with any URLs that it lists."""
     waiting = {item.path: item for item in found}
-    yield from (item for item in listed if waiting.pop(item.path, None))
+    yield from (item for item in listed if waiting.pop(item.path, None) or "://" in item.path)
     yield from waiting.values()
 
 
