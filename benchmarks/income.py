@@ -27,12 +27,15 @@ def main() -> None:
     census = carcensus.census(given.registrations)
     census = census[census["area"].between("90000", "96199")].drop(columns="geometry")
     zips = gpd.GeoDataFrame(census.merge(read_areas(given.polygons)[["area", "geometry"]], how="left"))
-    for method in ("default", "paper"):
+    for recipe in ("default", "paper"):
         started = time.process_time()
         result = carcensus.predict(
-            zips, truth=given.acs_table, train_share=0.18, splits=given.splits, seed=given.seed, method=method
+            zips, truth=given.acs_table, train_share=0.18, splits=given.splits, seed=given.seed, recipe=recipe
         )
-        print(f"\n{method}: {result.n_areas:,} zips, {result.n_features} features, {time.process_time() - started:.1f} CPU s")
+        seconds = time.process_time() - started
+        print(
+            f"\n{result.method}: {result.n_areas:,} zips, {result.n_features} features, {seconds:.0f} CPU s"
+        )
         print(result.summary().round(3).to_string(index=False))
         print(f"Moran's I of the errors: {result.residual_moran_i:.3f}")
     print(result.correlations.head(5).round(2).to_string(index=False))

@@ -100,7 +100,7 @@ def test_p_values_are_uniform_without_clustering(monkeypatch, core_sites):
         for i in range(1, 201)
     ]
     assert stats.kstest(p, "uniform").pvalue > 0.01
-    assert 0.02 <= min(p) and max(p) <= 1
+    assert min(p) >= 0.02 and max(p) <= 1
 
 
 @pytest.mark.parametrize("name", WEIGHTS)

@@ -9,8 +9,11 @@ import pytest
 from shapely import box
 
 from carcensus import InputError, segregation
+from carcensus.analysis.results import load_results
 from carcensus.geo import distance_m, moved
 from carcensus.tables.write import read_metadata
+from tests.analysis.toy_fleet import CATALOG, class_of
+from tests.survey.simulated import add_rows, write_survey
 
 pytestmark = pytest.mark.filterwarnings("ignore:::libpysal", "ignore:::esda")
 
@@ -130,3 +133,18 @@ def test_chicago_tract_income_equals_esda(real_data):
     tracts = gpd.read_file(path).dropna(subset="log_mhi").reset_index()
     theirs = esda.Moran(tracts.log_mhi, libpysal.weights.fuzzy_contiguity(tracts), permutations=0)
     assert segregation(path, value="log_mhi").moran_i == pytest.approx(theirs.I, rel=1e-9)
+
+
+def test_a_survey_keeps_its_result_and_needs_positions(tmp_path):
+    points = city(200, contrast=1)
+    cars = {"image": range(200), "class_index": np.where(points.price > 20_000, class_of("Tesla"), 0)}
+    survey = write_survey(tmp_path / "placed", points[["lat", "lon"]], cars, catalog=CATALOG)
+    result = segregation(survey)
+    (tmp_path / "placed" / "results" / "torn.json").write_text("{")
+    (saved,) = load_results(survey).values()
+    assert (saved["kind"], saved["moran_i"]) == ("segregation", result.moran_i)
+    add_rows(survey, {"lat": [1.0], "lon": [2.0]}, {"image": [0]})
+    assert load_results(survey)["segregation-mean_price_usd"]["stale"]
+    unplaced = write_survey(tmp_path / "unplaced", {"width": [640]}, {"image": [0]}, catalog=CATALOG)
+    with pytest.raises(InputError, match="no row has both a position and a value"):
+        segregation(unplaced)

@@ -15,8 +15,8 @@ Floats = NDArray[np.float64]
 # A node is distant when its radius is under this share of its distance. The error falls as its cube.
 OPENING_RATIO = 0.4
 LEAF_POINTS, EXACT_LEAF_POINTS = 128, 512
-# A leaf is copied to rows at fixed offsets of one array. The compiler then knows that they cannot overlap, and
-# uses vector instructions.
+# A leaf is copied to rows at fixed offsets of one array. The compiler then knows that they cannot overlap,
+# and uses vector instructions.
 _ROW = EXACT_LEAF_POINTS + 8
 
 _kernel = njit(cache=True, nogil=True, fastmath=True, error_model="numpy")

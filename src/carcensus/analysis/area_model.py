@@ -14,7 +14,7 @@ from carcensus.analysis.weights import Floats
 from carcensus.cache import replacing
 from carcensus.errors import InputError
 
-METHODS = ("default", "paper")
+RECIPES = {"default": "Gaussian process", "paper": "ridge regression"}
 MIN_TRAINING_AREAS = 5
 MODEL_FORMAT = 1
 SAMPLE_SIZE = "n_vehicles"
@@ -24,14 +24,14 @@ SAMPLE_SIZE = "n_vehicles"
 class AreaModel:
     """Fitted by `AreaModel.fit`. Everything is learned from the rows given to it, tuning included."""
 
-    method: str
+    recipe: str
     target: str
     features: list[str]
     arrays: gp.Arrays = field(repr=False)
 
     @classmethod
     def fit(
-        cls, table: pd.DataFrame, y: Floats, *, target: str, method: str = "default", seed: int = 0
+        cls, table: pd.DataFrame, y: Floats, *, target: str, recipe: str = "default", seed: int = 0
     ) -> Self:
         """Learn `y` from the numbers in `table`, where `n_vehicles` is no feature but sets each row's noise.
 
@@ -44,7 +44,7 @@ class AreaModel:
             raise InputError(
                 f"fitting needs {MIN_TRAINING_AREAS} areas whose features differ, and has {len(y)}"
             )
-        x, default = table[features].to_numpy(), method == "default"
+        x, default = table[features].to_numpy(), recipe == "default"
         rooted = default & np.char.startswith(features, "share_") & (np.nanmin(x, axis=0) >= 0)
         x = np.where(rooted, np.sqrt(x.clip(0)), x)
         families, scale = _families(features, rooted, np.nanstd(x, axis=0))
@@ -58,7 +58,7 @@ class AreaModel:
             "usual_size": np.array([table[SAMPLE_SIZE].median() if SAMPLE_SIZE in table else np.nan]),
             "target": np.array([power, shaped.mean(), shaped.std() or 1, 0 if y.min() >= 0 else -np.inf]),
         }
-        model = cls(method, target, features, arrays)
+        model = cls(recipe, target, features, arrays)
         (x, scarcity), z = model._inputs(table), (shaped - shaped.mean()) / arrays["target"][2]
         if default:
             weights, variances = gp.tune(x, z, scarcity, families)
@@ -78,7 +78,7 @@ class AreaModel:
         extrapolated when it is further from every training area than 99% of those are from their nearest.
         """
         arrays, (x, scarcity) = self.arrays, self._inputs(table)
-        if self.method == "default":
+        if self.recipe == "default":
             mean, spread = gp.estimate(arrays, x, scarcity)
         else:
             mean, spread = x @ arrays["coefficients"], np.ones(len(x))
@@ -90,7 +90,7 @@ class AreaModel:
         return found.assign(extrapolated=nearest > arrays["reach"][0] + 1e-9)
 
     def _inputs(self, table: pd.DataFrame) -> tuple[Floats, Floats]:
-        """Scaled features, with the training mean where one is missing; and how scarce each row's sample is."""
+        """Scaled features, the training mean where one is missing; and how scarce each row's sample is."""
         arrays, x = self.arrays, table[self.features].to_numpy()
         x = (np.where(arrays["rooted"], np.sqrt(x.clip(0)), x) - arrays["centre"]) / arrays["scale"]
         sizes = table[SAMPLE_SIZE].to_numpy().clip(1) if SAMPLE_SIZE in table else np.full(len(x), np.nan)
@@ -100,7 +100,7 @@ class AreaModel:
         """Write a safetensors file: arrays and names, and nothing that runs when it is opened."""
         about = {
             "format": MODEL_FORMAT,
-            "method": self.method,
+            "recipe": self.recipe,
             "target": self.target,
             "features": self.features,
         }
@@ -117,7 +117,7 @@ class AreaModel:
             if about["format"] != MODEL_FORMAT:
                 raise ValueError(f"it has format {about['format']}")
             model = cls(
-                about["method"], about["target"], about["features"], safetensors.numpy.load_file(path)
+                about["recipe"], about["target"], about["features"], safetensors.numpy.load_file(path)
             )
             model.estimate(pd.DataFrame(0.0, index=[0], columns=model.features))
         except (safetensors.SafetensorError, ValueError, KeyError, TypeError, IndexError) as error:

@@ -9,7 +9,7 @@ import pyarrow.parquet
 from carcensus.analysis.weights import Floats
 from carcensus.errors import InputError
 from carcensus.tables.columns import LATITUDE, LONGITUDE, parse_numbers, parse_positions
-from carcensus.tables.identifiers import find_id_column
+from carcensus.tables.identifiers import id_columns
 from carcensus.tables.layout import plain_name
 from carcensus.tables.read import PARQUET, is_map_file, read_table
 from carcensus.tables.write import read_metadata
@@ -87,7 +87,7 @@ def published_numbers(column: pd.Series) -> tuple[Floats, np.ndarray]:
 
 def measurement_columns(table: pd.DataFrame) -> list[str]:
     """The columns that mostly hold numbers and are not identifiers or coordinates."""
-    identifier = find_id_column(table)
+    identifiers = id_columns(table)
 
     def holds_numbers(column: pd.Series) -> bool:
         if pd.api.types.is_numeric_dtype(column):
@@ -98,7 +98,9 @@ def measurement_columns(table: pd.DataFrame) -> list[str]:
         )
 
     named = [
-        name for name in table.columns if name != identifier and plain_name(name) not in _NOT_MEASUREMENTS
+        name
+        for name in table.columns
+        if name not in identifiers and plain_name(name) not in _NOT_MEASUREMENTS
     ]
     return [name for name in named if holds_numbers(table[name])]
 

@@ -1,6 +1,7 @@
 """Estimate a fact about areas, such as income, from their cars; and measure how well that works."""
 
-from collections.abc import Callable, Mapping, Sequence
+import re
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, fields
 from fnmatch import fnmatch
 from functools import partial
@@ -12,15 +13,14 @@ import pandas as pd
 
 from carcensus import __version__
 from carcensus.analysis import area_table, scoring
-from carcensus.analysis.area_model import METHODS, MIN_TRAINING_AREAS, SAMPLE_SIZE, AreaModel
+from carcensus.analysis.area_model import RECIPES, SAMPLE_SIZE, AreaModel
 from carcensus.analysis.features import feature_columns
 from carcensus.analysis.results import Summarised, jsonable, save_result
 from carcensus.analysis.segregation import segregation
-from carcensus.analysis.truth import NAME_COLUMNS, Source, Truth, join_truth, own_truth
+from carcensus.analysis.truth import Source, Truth, join_truth, own_truth
 from carcensus.analysis.weights import Floats
 from carcensus.errors import InputError, require_choice
-from carcensus.geo import to_xyz_m
-from carcensus.progress import note, track
+from carcensus.progress import note
 from carcensus.survey.store import Survey, open_survey
 from carcensus.tables.columns import find_column, refuse_cell
 from carcensus.tables.identifiers import area_ids, find_id_column
@@ -33,15 +33,16 @@ COLUMNS = {
     "low": "The low end of the prediction interval.",
     "high": "The high end of the prediction interval.",
     "extrapolated": "True where the features are unlike those of any training area.",
-    "role": "held out: the model never saw this truth. training: it did. new: there is none. no features.",
+    "role": "held out (its truth unseen by the model), training, new (no truth), or no features.",
 }
 
 
 @dataclass(frozen=True)
 class Prediction(Summarised):
-    """`scores` and `baselines` by kind of split, a row of `estimates` per area, and the `model` of them all."""
+    """`scores` and `baselines` by kind of split, a row of `estimates` per area, and the fitted `model`."""
 
     target: str
+    recipe: str
     method: str
     n_areas: int
     n_features: int
@@ -79,7 +80,7 @@ def predict(
     target: str | None = None,
     train_share: float | None = None,
     output: str | Path | None = None,
-    method: str | None = None,
+    recipe: str | None = None,
     features: Sequence[str] = (),
     group: str | None = None,
     id_column: str | None = None,
@@ -105,12 +106,13 @@ def predict(
         Train on this share of the areas and score the rest. By default, five folds hold each area out once.
     output
         A file for the estimates.
-    method
+    recipe
         "default" is a Gaussian process, and "paper" the ridge regression of Gebru et al.
     features
         Columns or patterns such as "share_make_*". By default a census's features, or all columns of numbers.
     group
-        A column of `areas`, such as the city. Adds a score with whole groups held out.
+        Adds a score with whole groups held out: a column of either table, such as the city, or "area:5"
+        for the first five characters of the identifier, which are a tract's county.
     id_column, where, per
         In `truth`: the column that identifies areas; the rows to keep, as {"Sector": "Transportation"};
         and a column to divide the target by, or a file that has one, such as population.
@@ -123,8 +125,8 @@ def predict(
     survey
         Whose report shows the result. By default, the survey that the census came from.
     """
-    _check_options(train_share, method, splits, level, seed)
-    fitting = {"train_share": train_share, "method": method, "features": features, "group": group}
+    _check_options(train_share, recipe, splits, level, seed)
+    fitting = {"train_share": train_share, "recipe": recipe, "features": features, "group": group}
     if load_model:
         _refuse_unused(
             fitting | {"splits": splits > 1, "save_model": save_model}, "when a saved model is applied"
@@ -143,7 +145,7 @@ def predict(
     elif target:
         known = own_truth(table, target, per=per)
     elif model:
-        known = Truth(model.target, np.full(len(table), np.nan), {})
+        known = Truth(model.target, np.full(len(table), np.nan), {}, table)
     else:
         raise InputError("say what to predict with --truth and --target, or apply a model with --load-model")
     x = (
@@ -163,13 +165,11 @@ def predict(
             raise InputError(
                 f"{len(y)} areas have features and {known.target}; {MIN_AREAS} that differ are needed"
             )
-        fit = partial(AreaModel.fit, target=known.target, method=method or "default", seed=seed)
-        places, blocks_from = _places(lat, lon, table["area"].iloc[rows])
-        groups = (
-            table[find_column(table, group)].iloc[rows].astype("str").fillna("").to_numpy() if group else None
-        )
+        fit = partial(AreaModel.fit, target=known.target, recipe=recipe or "default", seed=seed)
+        places, blocks_from = scoring.place_areas(lat, lon, table["area"].iloc[rows])
+        groups = _groups(table, known, group)[rows] if group else None
         seeds = range(seed, seed + splits)
-        scores, baselines, held_out = _evaluate(
+        scores, baselines, held_out = scoring.evaluate(
             fit, x.iloc[rows], y, places, groups, train_share, seeds, level
         )
         model = fit(x.iloc[rows], y)
@@ -179,7 +179,8 @@ def predict(
     )
     result = Prediction(
         model.target,
-        model.method,
+        model.recipe,
+        RECIPES[model.recipe],
         len(rows),
         len(model.features),
         level,
@@ -198,9 +199,9 @@ def predict(
 
 
 def _check_options(
-    train_share: float | None, method: str | None, splits: int, level: float, seed: int
+    train_share: float | None, recipe: str | None, splits: int, level: float, seed: int
 ) -> None:
-    require_choice("method", method or "default", METHODS)
+    require_choice("recipe", recipe or "default", RECIPES)
     for name, share in {"train_share": train_share, "level": level}.items():
         if share is not None and not 0 < share < 1:
             raise InputError(f"{name} must lie between 0 and 1, as 0.18 does; got {share}")
@@ -217,11 +218,13 @@ def _identified(table: pd.DataFrame) -> pd.DataFrame:
     """The table with each row's identifier in `area`, indexed by position."""
     if table.empty:
         raise InputError(f"{table.attrs.get('source', 'the table of areas')} has no rows")
-    name = find_id_column(table) or find_column(table, "id", *NAME_COLUMNS[:-1], "state", required=False)
+    name = find_id_column(table) or find_column(
+        table, "id", "name", "city", "place", "town", "county", "state", required=False
+    )
     ids = area_ids(table[name]).fillna("") if name else pd.Series(table.index, table.index).astype("str")
     if name == find_id_column(table) and (repeated := ids.duplicated() & (ids != "")).any():
         refuse_cell(ids, repeated, "is given twice, so it could be in both the training and the test set")
-    return table.drop(columns=[name] if name and name != "state" else []).assign(area=ids)
+    return table.assign(area=ids)
 
 
 def _numbers(table: pd.DataFrame, names: Sequence[str]) -> pd.DataFrame:
@@ -263,64 +266,11 @@ def _saved_features(table: pd.DataFrame, model: AreaModel) -> pd.DataFrame:
     return x.join(pd.DataFrame(dict.fromkeys(absent, zero), index=x.index))
 
 
-def _places(lat: Floats, lon: Floats, ids: pd.Series) -> tuple[Floats | None, str | None]:
-    """Where the areas are. Zip and census codes run through a region in order, so they can stand in."""
-    if 2 * np.isfinite(lat).sum() > len(lat):
-        return to_xyz_m(lat, lon), "positions"
-    if ids.str.fullmatch(r"\d{5,}").all():
-        return ids.rank().to_numpy(float)[:, None], "the order of area codes"
-    return None, None
-
-
-def _evaluate(
-    fit: Callable[[pd.DataFrame, Floats], AreaModel],
-    x: pd.DataFrame,
-    y: Floats,
-    places: Floats | None,
-    groups: np.ndarray | None,
-    train_share: float | None,
-    seeds: range,
-    level: float,
-) -> tuple[dict[str, Any], dict[str, Any], pd.DataFrame]:
-    """Scores and baselines for each kind of split, and the held-out estimates of the first random one."""
-    units: dict[str, Callable[[int], np.ndarray]] = {"random": lambda _: np.arange(len(y))}
-    if places is not None:
-        units["spatial"] = partial(scoring.spatial_blocks, places)
-    if groups is not None:
-        if len(set(groups)) < 2:
-            raise InputError("holding out groups needs at least two of them")
-        units["group"] = lambda _: groups
-    plans = {
-        name: [scoring.held_out_masks(of(seed), train_share, seed) for seed in seeds]
-        for name, of in units.items()
-    }
-    density = x["cars_per_image"].to_numpy() if "cars_per_image" in x else None
-    scores: dict[str, Any] = {"random": None, "spatial": None}
-    baselines, estimates = {}, []
-    with track("Fitting", sum(len(tests) for plan in plans.values() for tests in plan)) as advance:
-        for name, plan in plans.items():
-            if (
-                name != "random"
-                and min((~test).sum() for tests in plan for test in tests) < MIN_TRAINING_AREAS
-            ):
-                note(f"There is no {name} score: a split would leave too few areas to train on.")
-                continue
-            own = []
-            for tests in plan:
-                estimates.append(
-                    pd.concat(fit(x[~test], y[~test]).estimate(x[test], level=level) for test in tests)
-                )
-                n_train = np.mean([(~test).sum() for test in tests])
-                own.append(
-                    scoring.model_scores(np.concatenate([y[test] for test in tests]), estimates[-1], n_train)
-                )
-                advance(len(tests))
-            simple = [scoring.baseline_scores(y, tests, places, density) for tests in plan]
-            scores[name] = scoring.median_scores(own)
-            baselines[name] = {
-                key: scoring.median_scores([each[key] for each in simple]) for key in simple[0]
-            }
-    return scores, baselines, estimates[0]
+def _groups(table: pd.DataFrame, known: Truth, group: str) -> np.ndarray:
+    if prefix := re.fullmatch(r"area:(\d+)", group):
+        return table["area"].str[: int(prefix[1])].to_numpy()
+    holder = known.rows if find_column(known.rows, group, required=False) else table
+    return holder[find_column(holder, group)].astype("str").fillna("").to_numpy()
 
 
 def _estimates(

@@ -2,18 +2,79 @@
 
 import warnings
 from collections.abc import Callable
+from functools import partial
+from typing import Any
 
 import numpy as np
 import pandas as pd
 from scipy.cluster.vq import kmeans2
 from scipy.spatial import KDTree
 
+from carcensus.analysis.area_model import MIN_TRAINING_AREAS, AreaModel
 from carcensus.analysis.weights import Floats
+from carcensus.errors import InputError
+from carcensus.geo import to_xyz_m
+from carcensus.progress import note, track
 
 FOLDS = 5
 BLOCKS = 20
 Mask = np.ndarray
 Scores = dict[str, float]
+
+
+def place_areas(lat: Floats, lon: Floats, ids: pd.Series) -> tuple[Floats | None, str | None]:
+    """Where the areas are. Zip and census codes run through a region in order, so they can stand in."""
+    if 2 * np.isfinite(lat).sum() > len(lat):
+        return to_xyz_m(lat, lon), "positions"
+    if ids.str.fullmatch(r"\d{5,}").all():
+        return ids.rank().to_numpy(float)[:, None], "the order of area codes"
+    return None, None
+
+
+def evaluate(
+    fit: Callable[[pd.DataFrame, Floats], AreaModel],
+    x: pd.DataFrame,
+    y: Floats,
+    places: Floats | None,
+    groups: np.ndarray | None,
+    train_share: float | None,
+    seeds: range,
+    level: float,
+) -> tuple[dict[str, Any], dict[str, Any], pd.DataFrame]:
+    """Scores and baselines for each kind of split, and the held-out estimates of the first random one."""
+    units: dict[str, Callable[[int], np.ndarray]] = {"random": lambda _: np.arange(len(y))}
+    if places is not None:
+        units["spatial"] = partial(spatial_blocks, places)
+    if groups is not None:
+        if len(set(groups)) < 2:
+            raise InputError("holding out groups needs at least two of them")
+        units["group"] = lambda _: groups
+    plans = {
+        name: [held_out_masks(of(seed), train_share, seed) for seed in seeds] for name, of in units.items()
+    }
+    density = x["cars_per_image"].to_numpy() if "cars_per_image" in x else None
+    scores: dict[str, Any] = {"random": None, "spatial": None}
+    baselines, estimates = {}, []
+    with track("Fitting", sum(len(tests) for plan in plans.values() for tests in plan)) as advance:
+        for name, plan in plans.items():
+            if (
+                name != "random"
+                and min((~test).sum() for tests in plan for test in tests) < MIN_TRAINING_AREAS
+            ):
+                note(f"There is no {name} score: a split would leave too few areas to train on.")
+                continue
+            own = []
+            for tests in plan:
+                estimates.append(
+                    pd.concat(fit(x[~test], y[~test]).estimate(x[test], level=level) for test in tests)
+                )
+                n_train = np.mean([(~test).sum() for test in tests])
+                own.append(model_scores(np.concatenate([y[test] for test in tests]), estimates[-1], n_train))
+                advance(len(tests))
+            simple = [baseline_scores(y, tests, places, density) for tests in plan]
+            scores[name] = median_scores(own)
+            baselines[name] = {key: median_scores([each[key] for each in simple]) for key in simple[0]}
+    return scores, baselines, estimates[0]
 
 
 def spatial_blocks(places: Floats, seed: int) -> np.ndarray:

@@ -41,7 +41,7 @@ COLUMNS = {
 
 @dataclass(frozen=True)
 class Segregation(Summarised):
-    """Moran's I over `n` sites. `hot_spots` has a row per site; `scales` and `ranking` are empty unless asked."""
+    """Moran's I over `n` sites. `hot_spots` has a row per site; `scales` and `ranking` may be empty."""
 
     value: str
     n: int
@@ -194,13 +194,18 @@ def segregation(
     """
     sources = [source] if isinstance(source, Survey | str | Path | pd.DataFrame) else list(source)
     require_choice("statistic", statistic, ("gi*", "gi"))
-    if not (sources and 0 < fdr < 1 and 19 <= permutations <= MAX_PERMUTATIONS and seed >= 0):
-        raise InputError(
-            f"give a source, an fdr between 0 and 1, 19 to {MAX_PERMUTATIONS:,} permutations and a seed of 0 or more"
-        )
+    for rule, holds in {
+        "give at least one survey or table": sources,
+        f"fdr must lie between 0 and 1; got {fdr}": 0 < fdr < 1,
+        f"permutations must be from 19 to {MAX_PERMUTATIONS:,}": 19 <= permutations <= MAX_PERMUTATIONS,
+        f"the seed must be 0 or more; got {seed}": seed >= 0,
+    }.items():
+        if not holds:
+            raise InputError(rule)
     if output is not None:
         table_format(output)
         area_table.require_new_file(output, *sources)
+    survey = open_survey(survey) if survey else None
     kind, size = spatial.parse_weights(weights) if weights else (None, 0.0)
     parts = [_points(each, value, by, fleet, paper=kind == "paper") for each in sources]
     everything = pd.concat(
@@ -208,10 +213,10 @@ def segregation(
         for number, (each, part) in enumerate(zip(sources, parts, strict=True), 1)
     )
     points = everything.dropna(subset=["lat", "value"])
-    if len(points) < len(everything):
-        note(
-            f"{len(everything) - len(points):,} of {len(everything):,} rows lack a position or a value and are left out."
-        )
+    if points.empty:
+        raise InputError("no row has both a position and a value, so there is no clustering to measure")
+    if n_left_out := len(everything) - len(points):
+        note(f"{n_left_out:,} of {len(everything):,} rows lack a position or a value and are left out.")
     polygons = all("geometry" in part for part in parts)
     kind = kind or ("queen" if polygons else "inverse-square")
     _check_options(kind, polygons, cell_m, scales_m, binary=binary, exact=exact)
@@ -219,7 +224,7 @@ def segregation(
         cell_m = 0.0 if polygons or kind == "paper" else DEFAULT_CELL_M
     test = _Test(kind, size, cell_m, not binary, exact, permutations, seed)
     sites = test.sites(points)
-    links = test.links(sites) if len(sites) else spatial.AllPairs(np.empty((0, 3)))
+    links = test.links(sites)
     sums = neighbourhoods(sites["value"].to_numpy(), links)
     scaled = test.scaled(links)
     found = moran(
@@ -242,7 +247,7 @@ def segregation(
         weights=test.describe(links),
         cell_m=cell_m,
         n_points=len(points),
-        n_left_out=len(everything) - len(points),
+        n_left_out=n_left_out,
         n_islands=int(labels["no neighbours"]),
         n_hot=int(labels["hot"]),
         n_cold=int(labels["cold"]),

@@ -24,11 +24,12 @@ Source = str | Path | pd.DataFrame
 
 @dataclass(frozen=True)
 class Truth:
-    """A figure for each row of the areas, NaN where there is none, and an account of the join."""
+    """A figure for each area, NaN where there is none; an account of the join; the rows joined."""
 
     target: str
     values: Floats
     join: dict[str, Any]
+    rows: pd.DataFrame
 
 
 def join_truth(
@@ -84,7 +85,7 @@ def _truth(
         "n_truth_without_area": len(table) - len(set(rows) - {-1}),
         "unmatched_areas": areas["area"][rows < 0].tolist(),
     }
-    return Truth(name, found, account)
+    return Truth(name, found, account, table.reset_index(drop=True).reindex(rows))
 
 
 def find_target(table: pd.DataFrame, target: str | None) -> str:
@@ -145,14 +146,14 @@ def _match(areas: pd.DataFrame, table: pd.DataFrame, id_column: str | None) -> t
         )
     if (rows < 0).all():
         raise InputError(
-            f"no area (such as {areas['area'].iloc[0]!r}) is in {source}, whose column {code.name} has values such "
-            f"as {code.iloc[0]!r}: name the column that identifies areas with --id-column"
+            f"no area (such as {areas['area'].iloc[0]!r}) is in {source}, whose column {code.name} has "
+            f"values such as {code.iloc[0]!r}: name the column that identifies areas with --id-column"
         )
     return rows, ambiguous
 
 
 def _lookup(keys: list[tuple[pd.Series, pd.Series]]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Match by each pair of keys in turn. Also gives the areas left ambiguous, and the rows that fit the first."""
+    """Match by each pair of keys in turn. Also gives the ambiguous areas, and the first one's rows."""
     rows, ambiguous = np.full(len(keys[0][0]), -1), np.zeros(len(keys[0][0]), bool)
     for ours, theirs in keys:
         repeated = theirs.duplicated(keep=False).to_numpy()

@@ -111,14 +111,14 @@ def row_standardised(weights: sparse.csr_array) -> sparse.csr_array:
 
 
 def write_weights(weights: Weights, path: Path) -> None:
-    """Write GAL (neighbours) or GWT (neighbours and weights) for GeoDa, spdep or PySAL. Sites count from 1."""
+    """Write GAL (neighbours) or GWT (with weights) for GeoDa, spdep or PySAL. Sites count from 1."""
     suffix = path.suffix.lower()
     if suffix not in (".gal", ".gwt"):
         raise InputError(f"{path}: a weights file must end in .gal or .gwt")
     if isinstance(weights, AllPairs):
         if suffix == ".gal" or len(weights.xyz_m) > MAX_EXPORTED_ALL_PAIRS:
             raise InputError(
-                f"all-pairs weights can be written only as .gwt, and for up to {MAX_EXPORTED_ALL_PAIRS:,} sites"
+                f"all-pairs weights are written only as .gwt, for up to {MAX_EXPORTED_ALL_PAIRS:,} sites"
             )
         weights = sparse.csr_array(weights.among(np.arange(len(weights.xyz_m))))
     with replacing(path) as scratch, scratch.open("w", encoding="ascii") as file:

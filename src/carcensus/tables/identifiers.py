@@ -16,14 +16,17 @@ ID_NAMES: dict[str, tuple[int, ...]] = {
 }
 
 
+def id_columns(table: pd.DataFrame) -> list[str]:
+    """The columns whose names say that they identify areas, best first. `AREA` in square metres does not."""
+    plain = {name: plain_name(name) for name in table.columns}
+    named = [name for pattern in ID_NAMES for name in plain if re.fullmatch(pattern, plain[name])]
+    fraction = r"\d+\.\d*[1-9]\d*"
+    return [name for name in named if not table[name].head(100).astype("str").str.fullmatch(fraction).all()]
+
+
 def find_id_column(table: pd.DataFrame) -> str | None:
-    """The column whose name says that it identifies areas. `AREA` in square metres does not."""
-    for pattern in ID_NAMES:
-        for name in table.columns:
-            named = re.fullmatch(pattern, plain_name(name))
-            if named and not table[name].head(100).astype("str").str.fullmatch(r"\d+\.\d*[1-9]\d*").all():
-                return str(name)
-    return None
+    """The best of `id_columns`, if there is any."""
+    return next(iter(id_columns(table)), None)
 
 
 def area_ids(column: pd.Series) -> pd.Series:

@@ -35,7 +35,7 @@ def command(
     output: Annotated[
         Path | None, Option("--output", "-o", metavar="FILE", help="Write the estimates.")
     ] = None,
-    method: Annotated[str | None, Option(metavar="default|paper", help="Gaussian process, or ridge.")] = None,
+    recipe: Annotated[str | None, Option(metavar="default|paper", help="Gaussian process, or ridge.")] = None,
     features: Annotated[
         str | None, Option(metavar="COL,share_make_*,…", help="Use only these columns.")
     ] = None,
@@ -64,7 +64,7 @@ def command(
         target=target,
         train_share=train_share,
         output=output,
-        method=method,
+        recipe=recipe,
         features=[name.strip() for name in features.split(",")] if features else (),
         group=group,
         id_column=id_column,
@@ -81,7 +81,7 @@ def command(
 
 
 def _text(result: "Prediction") -> str:
-    lines = [f"{result.target} from {result.n_features} features, by the {result.method} method"]
+    lines = [f"{result.target} from {result.n_features} features, by {result.method}"]
     lines += [f"  {result.join[key]:,} {words}" for key, words in JOIN_WORDS.items() if result.join.get(key)]
     if result.scores:
         table = result.summary().to_string(index=False, na_rep="", float_format=_figure)

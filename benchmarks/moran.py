@@ -1,0 +1,106 @@
+"""All-pairs Moran's I against esda and chunked SciPy, on simulated cities, in CPU seconds.
+
+    python benchmarks/moran.py [--skip-esda]
+
+esda needs about 9 GB at 5,000 points. Our times include the p-value; the baselines' do not.
+"""
+
+import argparse
+import time
+import tracemalloc
+from collections.abc import Callable
+
+import numpy as np
+import pandas as pd
+from scipy.spatial.distance import cdist
+
+import carcensus
+from carcensus.analysis.autocorrelation import moran, neighbourhoods
+from carcensus.analysis.weights import AllPairs, Floats
+from carcensus.geo import moved, to_xyz_m
+
+
+def city(n: int) -> pd.DataFrame:
+    """Sites some 25 m apart along a grid of streets, with skewed prices that vary by district."""
+    random, side = np.random.default_rng(n), int(np.ceil(np.sqrt(n / 4)))
+    street, step = np.divmod(np.arange(n), 4 * side)
+    north, east = np.array([street * 100, step * 25]) + random.uniform(-8, 8, (2, n))
+    lat, lon = moved(*moved(41.7, -87.9, 0, north), 90, east)
+    district = np.sin(north / 700) * np.cos(east / 900) + np.sin(east / 9000)
+    return pd.DataFrame({"lat": lat, "lon": lon, "price": np.exp(random.normal(9.5 + 0.3 * district, 0.5))})
+
+
+def ours(xyz_m: Floats, values: Floats, *, exact: bool = True) -> float:
+    return moran(neighbourhoods(values, AllPairs(xyz_m, exact))).moran_i
+
+
+def approximate(xyz_m: Floats, values: Floats) -> float:
+    return ours(xyz_m, values, exact=False)
+
+
+def with_esda(xyz_m: Floats, values: Floats) -> float:
+    import esda
+    from libpysal.weights import DistanceBand
+
+    weights = DistanceBand(xyz_m, threshold=1e9, alpha=-2, binary=False, build_sp=False)
+    return esda.Moran(values, weights, transformation="O", permutations=0).I
+
+
+def with_scipy(xyz_m: Floats, values: Floats) -> float:
+    z, n = values - values.mean(), len(values)
+    cross, total, rows = 0.0, 0.0, max(1, 2**20 // n)  # a chunk that stays in the cache is the fastest
+    for start in range(0, n, rows):
+        weights = cdist(xyz_m[start : start + rows], xyz_m, "sqeuclidean")
+        np.fill_diagonal(weights[:, start:], np.inf)
+        np.reciprocal(weights, out=weights)
+        cross, total = cross + z[start : start + rows] @ (weights @ z), total + weights.sum()
+    return n * cross / (total * (z @ z))
+
+
+def arrays(n: int) -> tuple[Floats, Floats]:
+    points = city(n)
+    return to_xyz_m(points["lat"], points["lon"]), points["price"].to_numpy()
+
+
+def timed(name: str, compute: Callable[[Floats, Floats], float], n: int) -> tuple[float, float]:
+    xyz_m, values = arrays(n)
+    started = time.process_time()
+    found = compute(xyz_m, values)
+    seconds = time.process_time() - started
+    print(f"{n:>9,} points  {name:<12} I = {found:.12f}  {seconds:8.2f} s", flush=True)
+    return found, seconds
+
+
+def compare(one: tuple[float, float], baseline: tuple[float, float]) -> None:
+    print(f"{'':18}{baseline[1] / one[1]:,.1f} times faster; I differs by {abs(one[0] - baseline[0]):.1e}")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("--skip-esda", action="store_true")
+    parser.add_argument("--check-million", action="store_true", help="sum a million exactly: 6 core-minutes")
+    given = parser.parse_args()
+    ours(*arrays(2_000))  # loads the compiled kernels
+    if not given.skip_esda:
+        with_esda(*arrays(20))
+        compare(timed("exact", ours, 5_000), timed("esda", with_esda, 5_000))
+    scipy = timed("SciPy", with_scipy, 100_000)
+    compare(timed("exact", ours, 100_000), scipy)
+    compare(timed("approximate", approximate, 100_000), scipy)
+    million = timed("approximate", approximate, 1_000_000)
+    print(f"{'':18}{million[1] / scipy[1]:.0%} of SciPy's time for 100,000")
+    if given.check_million:
+        compare(million, timed("exact", ours, 1_000_000))
+    for n in (10_000, 100_000, 1_000_000):
+        points, started = city(n), time.process_time()
+        tracemalloc.start()
+        carcensus.segregation(points, weights="paper")
+        peak_mb = tracemalloc.get_traced_memory()[1] / 1e6
+        tracemalloc.stop()
+        print(
+            f"{n:>9,} points  segregation(), hot spots too: {time.process_time() - started:.1f} s, {peak_mb:.0f} MB"
+        )
+
+
+if __name__ == "__main__":
+    main()
