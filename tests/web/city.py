@@ -17,6 +17,7 @@ from tests.survey.simulated import add_rows, write_survey
 CENTRE, DEGREES_PER_KM = np.array([-93.6, 41.6]), np.array([0.012, 0.009])
 PAINTS = {"white": 26, "black": 23, "silver": 24, "blue": 11, "red": 11, "green": 3, "orange": 1, "yellow": 1}
 CARS_PER_PHOTO, BATCH = 4, 50_000
+HOSTILE = """</script><img src=x onerror="throw 1"><a href="x">&amp;"""
 
 
 def wealth(xy):
@@ -98,7 +99,7 @@ def write_city(path, n_cars, n_areas, *, drawn=False, embeddings=None, seed=0):
         lon, lat = (CENTRE + xy * scale).T
         days, hours = rng.integers(0, 1000, len(xy)), rng.normal(13, 2.6, len(xy)).clip(6, 20)
         taken_at = pd.Timestamp("2022-09-01") + pd.to_timedelta(24 * days + hours, unit="h")
-        images = {"lat": lat, "lon": lon, "taken_at": taken_at, "creator": "Simulation", "licence": "CC0"}
+        images = {"lat": lat, "lon": lon, "taken_at": taken_at, "creator": "Simulated data", "licence": "CC0"}
         image = np.arange(len(xy)).repeat(CARS_PER_PHOTO)
         cars = pd.DataFrame({"image": image, "class_index": _classes(catalog, wealth(xy)[image], rng)})
         cars["colour"] = rng.choice(list(PAINTS), len(cars), p=np.divide(list(PAINTS.values()), 100))

@@ -63,7 +63,9 @@ def audit(survey: Survey | str | Path, *, fleet: str | Path | None = None) -> Au
         wrong = (pairs["verdict"] == "not_vehicle") | wrong_make.fillna(False)
         judged = (pairs[f"{name}_true"].notna() | wrong) & pairs[name].notna()
         right = (pairs[name] == pairs[f"{name}_true"]).fillna(False) & ~wrong
-        subsets = {"all": True, "sure": pairs[f"{name}_sure"]} | {size: sizes == size for size in SIZES_PX}
+        subsets = {"all": True, "sure": pairs[f"{name}_sure"].astype(bool)} | {
+            size: sizes == size for size in SIZES_PX
+        }
         for subset, within in subsets.items():
             if n := int((chosen := (judged & within).to_numpy(bool)).sum()):
                 share = float(right[chosen].mean())
@@ -80,11 +82,11 @@ def correct(table: pd.DataFrame, survey: Survey, *, fleet: str | Path | None = N
     interval widened by the audit's own error. `table` must count the whole survey, which the sample is of.
     """
     pairs, found = _audited(survey, fleet)
-    used = {}
+    attrs, table.attrs, used = table.attrs, {}, {}  # pandas would copy them at every step
     for name in ("make", "body", "colour"):
         judged = pairs.dropna(subset=[name, f"{name}_true"])
-        columns = [column for column in table.attrs["labels"] if column.startswith(f"share_{name}_")]
-        overall = pd.DataFrame([table.attrs["overall"]], dtype=float)
+        columns = [column for column in attrs["labels"] if column.startswith(f"share_{name}_")]
+        overall = pd.DataFrame([attrs["overall"]], dtype=float)
         if len(judged) < MIN_LABELS or overall[columns].isna().all(axis=None):
             continue
         said, true, everywhere = (
@@ -97,8 +99,9 @@ def correct(table: pd.DataFrame, survey: Survey, *, fleet: str | Path | None = N
         shift = everywhere + true - said - overall[columns].to_numpy()[0]
         for rows in (table, overall):
             _shift(rows, columns, shift, error)
-        table.attrs["overall"] = jsonable(overall.iloc[0].to_dict())
+        attrs["overall"] = jsonable(overall.iloc[0].to_dict())
         used[name] = len(judged)
+    table.attrs = attrs
     if used:
         table.attrs["provenance"]["audit_labels"] = used
         note(f"Shares of {', '.join(used)} are corrected with up to {max(used.values()):,} audit labels.")

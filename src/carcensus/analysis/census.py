@@ -28,6 +28,13 @@ from carcensus.tables.write import GDAL_DRIVERS, table_format, write_table
 Source = Survey | str | Path | pd.DataFrame
 
 
+class _Shared(dict[str, Any]):
+    """pandas copies `attrs` deeply at every step, which would cost a millisecond for each column read."""
+
+    def __deepcopy__(self, memo: object) -> "_Shared":
+        return _Shared(self)
+
+
 def census(
     source: Source,
     *,
@@ -137,6 +144,7 @@ def census(
     # The audit samples the whole survey, so it says nothing of a filtered part.
     if sample and not any(for_surveys.values()):
         audit.correct(table, sample.grouping.survey, fleet=fleet)
+    table.attrs = {name: _Shared(part) for name, part in table.attrs.items()}
     if withhold_thin:
         table.loc[table["thin"], table.filter(regex="^(mean|share|cars|change)_").columns] = float("nan")
         table = table.copy()  # joins the hundreds of columns that were just split apart

@@ -52,7 +52,7 @@ BODY_WORDS = {body: body for body in BODIES} | {
     "saloon": "sedan", "hatch": "hatchback", "liftback": "hatchback", "estate": "wagon",
     "stationwagon": "wagon", "cabriolet": "convertible", "cabrio": "convertible", "roadster": "convertible",
     "crossover": "suv", "sportutility": "suv", "pickuptruck": "pickup", "truck": "pickup", "ute": "pickup",
-    "cab": "pickup", "mpv": "minivan", "cargovan": "van", "passengervan": "van",
+    "mpv": "minivan", "cargovan": "van", "passengervan": "van",
 }  # fmt: skip
 _FUEL_WORDS = {fuel.replace("-", "").replace(" ", ""): fuel for fuel in FUELS} | {
     "petrol": "gasoline", "gas": "gasoline", "hev": "hybrid", "phev": "plug-in hybrid",

@@ -79,7 +79,7 @@ def find_sighting(connection: duckdb.DuckDBPyConnection, car_id: str) -> dict[st
         SELECT image_id, path, time_s, start_s, x1, y1, x2, y2 FROM cars JOIN images USING (image_id)
         WHERE car_id = ? AND status = 'ok' LIMIT 1
     """
-    found = connection.execute(query, [car_id]).to_arrow_table().to_pylist()
+    found = connection.sql(query, params=[car_id]).to_arrow_table().to_pylist()
     if not found:
         raise InputError(f"the survey has no sighting with the id {car_id!r}")
     return dict(found[0])

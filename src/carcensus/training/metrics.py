@@ -25,9 +25,18 @@ def names_match(first: object, second: object) -> bool:
 
 def calibration_error(p: ArrayLike, right: ArrayLike) -> float:
     """Expected calibration error: the mean gap between confidence and accuracy, over ten bins."""
-    p = np.asarray(p, float)
+    bins = reliability(p, right)
+    return float(
+        np.average([abs(one["p"] - one["accuracy"]) for one in bins], weights=[one["n"] for one in bins])
+    )
+
+
+def reliability(p: ArrayLike, right: ArrayLike) -> list[dict[str, float]]:
+    """For each tenth of the range of probabilities that holds any: their number, their mean and the accuracy."""
+    p, right = np.asarray(p, float), np.asarray(right, float)
     bins = np.minimum(p * CALIBRATION_BINS, CALIBRATION_BINS - 1).astype(int)
-    return float(np.abs(np.bincount(bins, p - np.asarray(right, float))).sum() / len(p))
+    members = [bins == number for number in np.unique(bins)]
+    return [{"n": int(rows.sum()), "p": p[rows].mean(), "accuracy": right[rows].mean()} for rows in members]
 
 
 def matches(found: Detections, truth: NDArray) -> NDArray[np.intp]:

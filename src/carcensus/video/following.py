@@ -29,6 +29,7 @@ STILL_MATCH = 0.95
 CLEAR_MATCH = 0.8
 """Below this, something probably covers part of the vehicle."""
 MAX_LOST_S = 0.65
+MAX_LEAP_SIZES = 2.5
 VELOCITY_SPAN_S = 0.4
 MAX_SIZES_PER_S = 12.0
 STANDING_SIZES_PER_S = 0.15
@@ -138,7 +139,11 @@ def follow(motion: Motion, patch: Patch, pictures: Sequence[Pyramid], times_s: B
         ):
             break
         score, box = _step(motion, patch, pictures[frame], times_s[frame])
-        if score < (CLEAR_MATCH if motion.standing else MIN_MATCH):
+        leap = (
+            motion.velocity is not None
+            and motion.speed * abs(times_s[frame] - motion.time_s) > MAX_LEAP_SIZES
+        )
+        if score < (CLEAR_MATCH if motion.standing or leap else MIN_MATCH):
             continue
         if motion.velocity is None and not _leads_back(
             motion, box, pictures[frame], times_s[frame], pictures[0]

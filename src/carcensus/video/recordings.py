@@ -142,11 +142,10 @@ def _on_track(recording: Recording, track: Route, offset_s: float, *, alone: boo
 
 def _refuse_idle_options(usable: Sequence[Recording], options: VideoOptions) -> None:
     moving = [each for each in usable if each.route]
+    has_gpx = options.gpx or any(_gpx_beside(each.path) for each in moving)
     idle = {
-        "video with GPS": ("spacing_m",) if not moving else (),
-        "video with a GPX track": ()
-        if options.gpx or any(_gpx_beside(e.path) for e in moving)
-        else ("gpx_offset_s",),
+        "video with GPS": () if moving else ("spacing_m",),
+        "video with a GPX track": () if has_gpx else ("gpx_offset_s",),
         "video from a fixed camera": ("frames_per_s", "heading_deg") if len(moving) == len(usable) else (),
         "video with a start time": () if any(each.capture.taken_at for each in usable) else ("timezone",),
     }

@@ -123,7 +123,7 @@ class Tracker:
         headings = np.array([_heading(each.path.end) for each in found])
         followed = np.array([each.path.followed for each in found])
         for track, path, links in zip(self.tracks, paths, costs.swapaxes(0, 1), strict=True):
-            links += MISSED_COST * (track.spot is None and track.detected_s < track.motion.time_s)
+            links[:] += MISSED_COST * (track.spot is None and track.detected_s < track.motion.time_s)
             links[Link.BOTH, headings @ _heading(path.end) < -0.3] = np.inf
             links[[Link.BACKWARD, Link.FORWARD]] += 0.4 * (headings @ _heading(track.motion) < -0.3)
             # No colour test for a parked car, which stays itself when the light changes.
@@ -183,5 +183,8 @@ def _is_new_vehicle(found: Candidate, tracks: Sequence[Track]) -> bool:
         return True
     # The part of a known vehicle that shows beside a passing one is not another vehicle.
     unseen = [track for track in tracks if track.detected_s < found.now.time_s]
-    places = np.array([track.motion.at(found.now.time_s) for track in unseen]).reshape(-1, 4)
+    last = np.reshape([track.motion.box for track in unseen], (-1, 4))
+    places = np.reshape([track.motion.at(found.now.time_s) for track in unseen], (-1, 4))
+    if found.path.cut.any():  # nor is the tail of one that is leaving, somewhere between seen and expected
+        places = np.hstack([np.minimum(last, places)[:, :2], np.maximum(last, places)[:, 2:]])
     return not (intersections(box[None], places) > 0.8 * size**2).any()

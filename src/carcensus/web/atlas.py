@@ -53,6 +53,9 @@ class Atlas:
     ) -> None:
         # The charts of so small a survey are the figures of its areas, so nothing may say where those are.
         self.anonymous = (table.attrs["overall"]["n_recognised"] or 0) < (min_vehicles or 0)
+        self.overall, self.labels = table.attrs["overall"], table.attrs["labels"]
+        table = table.copy(deep=False)
+        table.attrs = {}  # pandas would copy them with every column
         table = _surveyed(table, with_surroundings=not self.anonymous)
         self.table, self.min_vehicles, self.visited = table, min_vehicles, _visited(table)
         recognised = table["n_recognised"].to_numpy(float, na_value=0)
@@ -80,10 +83,9 @@ class Atlas:
         """Everything that the page needs, or None if there is nothing to map."""
         if not self.visited.any():
             return None
-        overall = self.table.attrs["overall"]
         rarest_last = sorted(
             self.layers.values(),
-            key=lambda layer: -(overall.get(layer.key) or 0) if layer.group in _GROUPS.values() else -2,
+            key=lambda layer: -(self.overall.get(layer.key) or 0) if layer.group in _GROUPS.values() else -2,
         )
         sent = {layer.key for layer in rarest_last[: MAX_VALUES // (3 * len(self.table))]} | {"n_vehicles"}
         shapes = outlines(self.table.geometry.to_numpy())
@@ -125,7 +127,7 @@ class Atlas:
         return layer.key == "n_vehicles" or bool((np.abs(self._published(layer, "value")) >= least).any())
 
     def _column_layer(self, name: str) -> Layer:
-        label, unit, meaning = describe_column(name, self.table.attrs.get("labels"))
+        label, unit, meaning = describe_column(name, self.labels)
         group = next((group for prefix, group in _GROUPS.items() if name.startswith(prefix)), "Averages")
         columns = {
             end[1:] or "value": self.table[name + end] for end in ("", *BOUNDS) if name + end in self.table

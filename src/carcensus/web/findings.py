@@ -78,9 +78,7 @@ def _prediction(name: str, result: dict, atlas: Atlas) -> Iterator[Chart]:
         )
     strongest = pd.DataFrame(result["correlations"], columns=["feature", "r"]).dropna().head(14)
     if len(strongest):
-        labels = [
-            describe_column(feature, atlas.table.attrs["labels"]).label for feature in strongest["feature"]
-        ]
+        labels = [describe_column(feature, atlas.labels).label for feature in strongest["feature"]]
         rows = pd.DataFrame({"label": labels, "value": strongest["r"]}).sort_values("value", ascending=False)
         figure = charts.dots(rows, number=".1f", colours=np.where(rows["value"] > 0, BLUE, ORANGE).tolist())
         yield Chart(

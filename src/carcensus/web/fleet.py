@@ -94,7 +94,7 @@ def _bars(rows: pd.DataFrame) -> charts.Figure:
 
 
 def _leader(rows: pd.DataFrame, noun: str, n_vehicles: float = 1) -> str:
-    """A lead within the interval is not announced. Rows with no interval get a rough one from `n_vehicles`."""
+    """A lead within the interval is not announced. Rows without one get a rough one from `n_vehicles`."""
     first, *others = rows[rows["label"] != "All others"].head(2).to_dict("records")
     if (
         others

@@ -15,7 +15,7 @@ from carcensus.web.charts import Chart
 
 MAX_CREATORS = 5000
 SERVICES = {"mapillary": "Mapillary", "panoramax": "Panoramax", "streetview": "Google Street View"}
-_PLAIN_PHRASE = re.compile(r"[A-Za-z0-9 ,;'()×-]{1,90}")
+_PLAIN_PHRASE = re.compile(r"[A-Za-z0-9 ,;'()×-]{3,90}")
 _OK = "FROM images WHERE status = 'ok'"
 _DATED_PHOTO = "media != 'footage' AND year(taken_at) BETWEEN 1990 AND 2100"  # unset clocks give other years
 
@@ -48,6 +48,7 @@ def image_credits(survey: Survey) -> dict[str, Any]:
             entry["n_unlisted"] += 1
     return {
         "licences": [entry for entry in licences.values() if entry["licence"] or entry["creators"]][:50],
+        "not_real": [name for _, name, _ in rows if name and name.startswith(("Drawn by", "Simulated"))][:1],
         "services": [name for scheme, name in SERVICES.items() if (scheme,) in schemes],
     }
 

@@ -39,6 +39,7 @@ class Study:
 
     def __str__(self) -> str:
         overall, location = self.census.attrs["overall"], self.ledger.survey.location
+        mapped = self.census[self.census.geometry.notna()]
         lines = [str(self.ledger), "", f"Vehicles  {overall['n_vehicles'] or 0:,.0f}, each counted once"]
         if pd.notna(overall.get("mean_price_usd")):
             age = overall.get("mean_age_years")
@@ -47,7 +48,7 @@ class Study:
         return "\n".join(
             [
                 *lines,
-                f"Areas     {len(self.census):,}, of which {self.census['thin'].sum():,} are thin",
+                f"Areas     {len(mapped):,} ({mapped['thin'].sum():,} with too few vehicles to rely on)",
                 f"Census    {location}/{CENSUS_TABLE} and {CENSUS_MAP}",
                 f"Report    {self.report}",
             ]

@@ -1,0 +1,102 @@
+"""The detector run over pictures whose vehicles are known, to measure it or fit it to their camera."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from carcensus.errors import InputError
+from carcensus.imagery.inputs import read_bytes
+from carcensus.imagery.photos import load_frame
+from carcensus.parallel import map_in_order
+from carcensus.progress import note, track
+from carcensus.training.boxed import BoxedPicture
+from carcensus.training.detector_fit import fit_detector_calibration
+from carcensus.training.examples import fingerprint
+from carcensus.training.metrics import average_precision, calibration_error, matches, reliability
+from carcensus.training.scoring import SIZE_BANDS_PX
+from carcensus.vision.detections import Detections, box_sizes, iou
+from carcensus.vision.detector import MIN_P, calibrated
+from carcensus.vision.pack import Pack
+from carcensus.vision.recogniser import Recogniser
+
+
+@dataclass(frozen=True)
+class Proposed:
+    picture: BoxedPicture
+    proposals: Detections
+    """With raw scores, in the pixels of the picture's own boxes."""
+    fingerprint: int
+
+
+def propose_boxes(pictures: Sequence[BoxedPicture], recogniser: Recogniser) -> list[Proposed]:
+    """The detector's boxes for each picture that can be read."""
+
+    def propose(picture: BoxedPicture) -> Proposed | str:
+        try:
+            pixels = load_frame(read_bytes(str(picture.path))).pixels
+        except InputError as error:
+            return f"{picture.path}: {error}"
+        found = recogniser.detector.propose(pixels)
+        boxes = found.boxes * np.tile(np.divide(picture.size, pixels.size), 2).astype(np.float32)
+        return Proposed(picture, replace(found, boxes=boxes), fingerprint(pixels))
+
+    recogniser.detector.load()
+    results = []
+    with track("Detecting", len(pictures)) as advance:
+        for result in map_in_order(propose, pictures, workers=recogniser.workers):
+            results.append(result)
+            advance(1)
+    failures = [result for result in results if isinstance(result, str)]
+    if len(failures) == len(results):
+        raise InputError(f"No picture can be read. The first is {failures[0]}")
+    if failures:
+        note(f"{len(failures):,} boxed pictures cannot be read and are left out, such as {failures[0]}")
+    return [result for result in results if isinstance(result, Proposed)]
+
+
+def fit_detector(pack: Pack, proposed: Sequence[Proposed], *, quality: str, location_prior: bool) -> Pack:
+    """The pack with its detector calibrated on these pictures."""
+    calibration = fit_detector_calibration(
+        [one.proposals for one in proposed], [one.picture for one in proposed], location_prior=location_prior
+    )
+    return pack.with_part(f"{quality}_detector_calibration", calibration)
+
+
+def score_detector(proposed: Sequence[Proposed], recogniser: Recogniser) -> dict[str, Any]:
+    """Average precision, overall and by size, and how well P(car) is calibrated."""
+    calibration = recogniser.pack.part(f"{recogniser.quality}_detector_calibration")
+    found = [
+        replace(one.proposals, p_car=calibrated(one.proposals, one.picture.size, calibration))
+        for one in proposed
+    ]
+    found = [detections[detections.p_car >= MIN_P] for detections in found]
+    truths = [one.picture.boxes for one in proposed]
+    sizes = box_sizes(np.concatenate(truths))
+    p = np.concatenate([detections.p_car for detections in found])
+    hits = np.concatenate([matches(*pair) >= 0 for pair in zip(found, truths, strict=True)])
+    return {
+        "average_precision": average_precision(found, truths),
+        "by_size": [
+            {
+                "size_px": name,
+                "n": n,
+                "average_precision": average_precision(found, truths, sizes_px=(low, high)),
+            }
+            for name, (low, high) in SIZE_BANDS_PX.items()
+            if (n := int(((sizes >= low) & (sizes < high)).sum()))
+        ],
+        "calibration_error": calibration_error(p, hits) if len(p) else None,
+        "reliability": reliability(p, hits),
+    }
+
+
+def measured_overlaps(proposed: Sequence[Proposed]) -> NDArray[np.float32]:
+    """The IoU of each true box that was found with the detection that claimed it."""
+    overlaps = [np.zeros(0, np.float32)]
+    for one in proposed:
+        claimed = matches(one.proposals, one.picture.boxes)
+        overlaps.append(iou(one.proposals.boxes, one.picture.boxes)[claimed >= 0, claimed[claimed >= 0]])
+    return np.concatenate(overlaps)

@@ -1,0 +1,161 @@
+"""Fitting a pack's heads to labelled embeddings. It takes seconds, and no PyTorch."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.optimize import minimize
+from scipy.special import expit, log_softmax, logsumexp, softmax
+
+from carcensus.catalogs.catalog import Catalog
+from carcensus.vision.heads import Heads, evidence, linear, projected
+from carcensus.vision.networks.hub import Weights
+from carcensus.vision.pack import Pack
+
+SHARPNESS = 140.0
+"""About what calibration finds for clean crops."""
+CLASS_STIFFNESS = 0.02
+UNTRAINED_SHARE = 0.5
+HEAD_STIFFNESS = 0.003
+BIAS_STEP = 0.1
+"""Centred embeddings are about this long along one direction, so biases move at the pace of weights."""
+CALIBRATION_STIFFNESS = 0.5
+CALIBRATION_CLASSES = 300
+
+
+def fit_classes(
+    pack: Pack, catalog: Catalog, embeddings: NDArray, class_rows: NDArray, *, weights: NDArray | None = None
+) -> Pack:
+    """Move the vectors of the labelled classes towards their photos, and leave every other class as it is.
+
+    Each photo also counts as a car of an untrained class, with its own class's change taken away. So a trained
+    class learns not to claim look-alikes that happen to have no photos.
+    """
+    heads = Heads(pack, catalog, quality="best")
+    trained, labels = np.unique(class_rows, return_inverse=True)
+    logits = SHARPNESS * heads.similarities(embeddings)
+    others = (
+        logsumexp(np.delete(logits, trained, axis=1), axis=1, keepdims=True)
+        if len(trained) < len(catalog)
+        else None
+    )
+    start = np.hstack([logits[:, trained], np.full((len(logits), 1), -1e4) if others is None else others])
+    own = np.eye(len(trained) + 1, dtype=np.float32)[labels]
+    share = 0.0 if others is None else UNTRAINED_SHARE
+
+    def loss(change: NDArray) -> tuple[NDArray, NDArray]:
+        change = np.pad(change, [(0, 0), (0, 1)])
+        as_trained, as_untrained = log_softmax(start + change, 1), log_softmax(start + change * (1 - own), 1)
+        slope = (1 - share) * (np.exp(as_trained) - own) + share * np.exp(as_untrained) * (1 - own)
+        return -(((1 - share) * as_trained + share * as_untrained) * own).sum(axis=1), slope[:, :-1]
+
+    change = _fit_linear(projected(embeddings, heads.classes), len(trained), loss, CLASS_STIFFNESS, weights)
+    return _with_offsets(pack, catalog.table.class_id[trained].tolist(), change)
+
+
+def _with_offsets(pack: Pack, class_ids: Sequence[str], change: Weights) -> Pack:
+    classes, earlier = pack.part("classes"), pack.card.get("trained_classes", [])
+    rows = {class_id: row for row, class_id in enumerate(dict.fromkeys([*earlier, *class_ids]))}
+    for name, part in (("offsets", "weight"), ("offset_bias", "bias")):
+        total = np.zeros((len(rows), *change[part].shape[1:]), np.float32)
+        total[: len(earlier)] = classes.get(name, 0)
+        total[[rows[class_id] for class_id in class_ids]] += change[part] / SHARPNESS
+        classes[name] = total
+    return replace(pack.with_part("classes", classes), card=pack.card | {"trained_classes": list(rows)})
+
+
+def refit_head(
+    head: Weights,
+    embeddings: NDArray,
+    allowed: NDArray,
+    *,
+    weights: NDArray | None = None,
+    stiffness: float = HEAD_STIFFNESS,
+) -> Weights:
+    """A softmax head moved as little as will fit the labels. `allowed` marks each row's right answers."""
+    start = linear(head, embeddings)
+
+    def loss(change: NDArray) -> tuple[NDArray, NDArray]:
+        logits = start + change
+        right = np.where(allowed, logits, -np.inf)
+        return logsumexp(logits, 1) - logsumexp(right, 1), softmax(logits, 1) - softmax(right, 1)
+
+    change = _fit_linear(embeddings, start.shape[1], loss, stiffness, weights)
+    return head | {name: head[name] + values for name, values in change.items()}
+
+
+def fit_colours(
+    pack: Pack, embeddings: NDArray, colour_rows: NDArray, *, weights: NDArray | None = None
+) -> Pack:
+    """Fit the colours that have labels. The others keep their standing among them."""
+    head = pack.part("colour")
+    present, labels = np.unique(colour_rows, return_inverse=True)
+    among = {name: values[present] for name, values in head.items()}
+    fitted = refit_head(among, embeddings, np.eye(len(present), dtype=bool)[labels], weights=weights)
+    head = {name: values.copy() for name, values in head.items()}
+    for name, values in head.items():
+        values[present] = fitted[name]
+    return pack.with_part("colour", head)
+
+
+def fit_calibration(
+    pack: Pack, catalog: Catalog, embeddings: NDArray, sizes_px: NDArray, class_rows: NDArray, *, quality: str
+) -> Pack:
+    """Fit how sharp the class probabilities are, and which crops can be read, on crops not used for training.
+
+    A crop is readable if its make comes out right.
+    """
+    similarities = Heads(pack, catalog, quality=quality).similarities(embeddings)
+    features = evidence(similarities, sizes_px)
+    top = np.argsort(-similarities, axis=1)[:, :CALIBRATION_CLASSES]
+    scores = np.take_along_axis(similarities, top, 1)
+    same_model, same_make = (
+        catalog.codes[name][top] == catalog.codes[name][class_rows, None] for name in ("model", "make")
+    )
+    head = pack.part(f"{quality}_calibration")
+    start = linear(head, features)
+
+    def loss(change: NDArray) -> tuple[NDArray, NDArray]:
+        log_sharpness, readable = (start + change).T
+        logits = scores * np.exp(log_sharpness)[:, None]
+        p = softmax(logits, 1)
+        spread = p * (logits - (p * logits).sum(axis=1, keepdims=True))
+        # The floor keeps a few wrong labels from flattening every answer.
+        mass = (p * same_model).sum(axis=1) + 1e-3
+        losses = np.logaddexp(0, readable) - readable * same_make[:, 0] - np.log(mass)
+        return losses, np.column_stack(
+            [-(spread * same_model).sum(axis=1) / mass, expit(readable) - same_make[:, 0]]
+        )
+
+    change = _fit_linear(features, 2, loss, CALIBRATION_STIFFNESS * BIAS_STEP**2, None)
+    return pack.with_part(
+        f"{quality}_calibration", {name: head[name] + values for name, values in change.items()}
+    )
+
+
+def _fit_linear(
+    features: NDArray,
+    outputs: int,
+    loss: Callable[[NDArray], tuple[NDArray, NDArray]],
+    stiffness: float,
+    weights: NDArray | None,
+) -> Weights:
+    """The small linear change of the logits that minimises `loss`, which gives each row's value and slope."""
+    mean = features.mean(axis=0)
+    design = np.column_stack([features - mean, np.full(len(features), BIAS_STEP)]).astype(np.float32)
+    weights = np.ones(len(design), np.float32) if weights is None else np.asarray(weights, np.float32)
+
+    def objective(flat: NDArray) -> tuple[float, NDArray]:
+        change = flat.reshape(-1, outputs).astype(np.float32)
+        losses, slopes = loss(design @ change)
+        gradient = design.T @ (slopes * weights[:, None]).astype(np.float32) + stiffness * change
+        return float(losses.astype(float) @ weights + stiffness / 2 * flat @ flat), gradient.ravel().astype(
+            float
+        )
+
+    best = minimize(
+        objective, np.zeros(design.shape[1] * outputs), jac=True, method="L-BFGS-B", options={"maxiter": 60}
+    )
+    change = best.x.reshape(-1, outputs).T.astype(np.float32)
+    return {"weight": change[:, :-1], "bias": change[:, -1] * np.float32(BIAS_STEP) - change[:, :-1] @ mean}

@@ -1,0 +1,1 @@
+"""The JSON API behind the app: one module for each job."""
