@@ -47,9 +47,15 @@ class GraphOps:
     def rectify(self, x: Tensor, name: str) -> Tensor:
         return opset.relu(x)
 
-    def max_pool(self, x: Tensor) -> Tensor:
-        pooled = opset.max_pool(x, [2, 2], [1, 1], [1, 1], [1, 1], [3, 3])
+    def max_pool(self, x: Tensor, *, stride: int = 2) -> Tensor:
+        pooled = opset.max_pool(x, [stride] * 2, [1, 1], [1, 1], [1, 1], [3, 3])
         return pooled.output(0)
+
+    def average(self, x: Tensor) -> Tensor:
+        return opset.reduce_mean(x, integers(2, 3), False)
+
+    def concat(self, maps: Sequence[Tensor]) -> Tensor:
+        return opset.concat(list(maps), 1)
 
     def enlarge(self, x: Tensor, like: Tensor) -> Tensor:
         doubled = opset.interpolate(x, floats([2, 2]), "nearest", "scales", axes=integers(2, 3))
@@ -86,6 +92,9 @@ class GraphOps:
 
     def relu(self, x: Tensor) -> Tensor:
         return opset.relu(x)
+
+    def elu(self, x: Tensor) -> Tensor:
+        return opset.elu(x, 1.0)
 
     def gelu(self, x: Tensor) -> Tensor:
         return opset.gelu(x, "tanh")

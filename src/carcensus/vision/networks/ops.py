@@ -20,8 +20,14 @@ class Ops(Protocol):
     def rectify(self, x: Tensor, name: str) -> Tensor:
         """ReLU of a map. In int8, this is where maps are quantised."""
 
-    def max_pool(self, x: Tensor) -> Tensor:
-        """Three by three, with stride two."""
+    def max_pool(self, x: Tensor, *, stride: int = 2) -> Tensor:
+        """Three by three."""
+
+    def average(self, x: Tensor) -> Tensor:
+        """A map's mean over its cells, as (batch, channel)."""
+
+    def concat(self, maps: Sequence[Tensor]) -> Tensor:
+        """The channels of several maps, as one map."""
 
     def enlarge(self, x: Tensor, like: Tensor) -> Tensor:
         """Repeat each cell twice each way, cut to the size of `like`."""
@@ -40,6 +46,8 @@ class Ops(Protocol):
     def attend(self, query: Tensor, key: Tensor, value: Tensor, heads: int) -> Tensor: ...
 
     def relu(self, x: Tensor) -> Tensor: ...
+
+    def elu(self, x: Tensor) -> Tensor: ...
 
     def gelu(self, x: Tensor) -> Tensor: ...
 

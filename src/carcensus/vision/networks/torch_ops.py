@@ -39,8 +39,14 @@ class TorchOps:
     def rectify(self, x: Tensor, name: str) -> Tensor:
         return functional.relu(x)
 
-    def max_pool(self, x: Tensor) -> Tensor:
-        return functional.max_pool2d(x, 3, 2, 1)
+    def max_pool(self, x: Tensor, *, stride: int = 2) -> Tensor:
+        return functional.max_pool2d(x, 3, stride, 1)
+
+    def average(self, x: Tensor) -> Tensor:
+        return x.mean(dim=(2, 3))
+
+    def concat(self, maps: Sequence[Tensor]) -> Tensor:
+        return torch.cat(list(maps), dim=1)
 
     def enlarge(self, x: Tensor, like: Tensor) -> Tensor:
         return functional.interpolate(x, scale_factor=2)[..., : like.shape[2], : like.shape[3]]
@@ -69,6 +75,9 @@ class TorchOps:
 
     def relu(self, x: Tensor) -> Tensor:
         return functional.relu(x)
+
+    def elu(self, x: Tensor) -> Tensor:
+        return functional.elu(x)
 
     def gelu(self, x: Tensor) -> Tensor:
         return functional.gelu(x, approximate="tanh")
