@@ -34,7 +34,7 @@ def write_frames(path, frames, *, rate=1000, rotation=0, metadata=None, options=
             stream.set_display_rotation(rotation)
         for index, (time_s, pixels) in enumerate(frames):
             if index == 0:
-                stream.height, stream.width = pixels.shape[:2]
+                stream.codec_context.height, stream.codec_context.width = pixels.shape[:2]
             frame = av.VideoFrame.from_numpy_buffer(cv2.cvtColor(pixels, cv2.COLOR_RGB2YUV_I420), "yuv420p")
             frame.pts, frame.time_base = round(rate * time_s), stream.codec_context.time_base
             file.mux(stream.encode(frame))
@@ -250,7 +250,7 @@ class KnownBoxes:
         )
 
     def crop(self, frame, box):
-        return frame.pixels.crop(tuple(np.add(box * frame.scale, (0, 0, 1, 1))))
+        return frame.pixels.crop(np.add(box * frame.scale, (0, 0, 1, 1)).tolist())
 
     def kinds(self, embeddings, detected):
         return detected

@@ -70,7 +70,7 @@ class Video:
                 file = stack.enter_context(fsspec.filesystem(get_protocol(name)).open(name))
                 # No protocols: a playlist that poses as a video must not make FFmpeg open anything else.
                 self.container = stack.enter_context(
-                    av.open(file, container_options={"protocol_whitelist": "none"}, metadata_errors="replace")
+                    av.open(file, container_options={"protocol_whitelist": "none"})
                 )
             except FileNotFoundError:
                 raise InputError(f"video not found: {path}") from None
@@ -83,7 +83,7 @@ class Video:
                 raise InputError(f"not a readable video: it has no picture that FFmpeg decodes ({path})")
             self._close = stack.pop_all().close
         self.path, self.stream = path, stream
-        self.stream.thread_type = "AUTO"
+        self.stream.codec_context.thread_type = "AUTO"
         self._tick_s = float(stream.time_base or 0)
         self._first_s = (stream.start_time or 0) * self._tick_s
         self._frame_s = 1 / float(stream.guessed_rate or 25)

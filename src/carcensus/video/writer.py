@@ -23,8 +23,9 @@ def write_video(pictures: Iterable[tuple[float, Image.Image]], path: Path) -> No
         raise InputError("there is no footage at that time")
     with replacing(path) as scratch, av.open(scratch, "w", options={"movflags": "faststart"}) as container:
         stream = container.add_stream("libx264", options={"preset": "superfast"}, time_base=_MILLISECOND)
-        stream.width, stream.height = (side // 2 * 2 for side in first[1].size)
-        stream.codec_context.time_base = _MILLISECOND
+        codec = stream.codec_context
+        codec.width, codec.height = (side // 2 * 2 for side in first[1].size)
+        codec.time_base = _MILLISECOND
         last_ms = -1
         for time_s, picture in chain([first], remaining):
             frame = av.VideoFrame.from_image(picture)
