@@ -20,7 +20,7 @@ from carcensus.training import scoring
 from carcensus.training.augment import at_street_size
 from carcensus.training.boxes import propose_boxes, score_detector
 from carcensus.training.examples import FINGERPRINTS, look_at
-from carcensus.training.labelled import ATTRIBUTES, TEST, read_labelled
+from carcensus.training.labelled import ATTRIBUTES, TEST, is_survey, read_labelled
 from carcensus.vision.recogniser import Recogniser
 
 STREET_PX_RANGE = (16, 1000)
@@ -88,6 +88,11 @@ def evaluate(
     recogniser = Recogniser(quality=quality, model=model, catalog=catalog, device=device)
     fleet_prior(recogniser.catalog, fleet)
     sources = [labelled] if isinstance(labelled, str | Path) else labelled
+    if survey := next((source for source in sources if is_survey(source)), None):
+        raise InputError(
+            f"{survey} is a survey, and its corrections are its mistakes, not a fair sample. To measure it, label "
+            "its audit queue in `carcensus serve`"
+        )
     found = read_labelled(sources, recogniser.catalog, splits=[split] if split else TEST)
     examples = found.examples.dropna(subset=ATTRIBUTES, how="all")
     if examples.empty and not found.pictures:

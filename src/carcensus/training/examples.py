@@ -17,6 +17,7 @@ from carcensus.imagery.photos import load_frame
 from carcensus.parallel import map_in_order
 from carcensus.progress import note, track
 from carcensus.training.labelled import BOX
+from carcensus.training.remembered import RememberedEncoder
 from carcensus.video.reader import frame_at
 from carcensus.vision.detections import DEFAULT_MIN_P, Appearance, box_sizes
 from carcensus.vision.recogniser import Recogniser
@@ -33,7 +34,7 @@ class Looked:
     """The examples that could be read, row for row with what they look like."""
 
     examples: pd.DataFrame
-    """With the BOX filled in, `size_px`, `street`, `found` (by the detector, if it looked) and `fingerprint`."""
+    """With the BOX filled in, `size_px`, `street` and `fingerprint`."""
     appearance: Appearance
     thumbnails: NDArray[np.uint8]
     failures: pd.DataFrame
@@ -68,7 +69,7 @@ def look_at(
     def look(example: Any) -> tuple[dict[str, Any], Appearance, NDArray] | str:
         try:
             frame = open_frame(example)
-            box, found = _box(example, frame, None if cropped else recogniser)
+            box = _box(example, frame, None if cropped else recogniser)
         except InputError as error:
             return str(error)
         crop, size_px = recogniser.crop(frame, box), float(box_sizes(box[None])[0])
@@ -76,15 +77,12 @@ def look_at(
         if degrade:
             crop = degrade(crop)
             size_px = min(size_px, float(np.sqrt(crop.width * crop.height)))
-        facts = {
-            "size_px": size_px,
-            "street": street,
-            "found": found,
-            "fingerprint": fingerprint(frame.pixels),
-        }
+        facts = {"size_px": size_px, "street": street, "fingerprint": fingerprint(frame.pixels)}
         thumbnail = np.asarray(crop.resize((THUMBNAIL_PX,) * 2, Image.Resampling.BOX))
-        return dict(zip(BOX, box, strict=True)) | facts, recogniser.describe([crop], [size_px]), thumbnail
+        appearance = recogniser.appraise([crop], encoder.embed(crop)[None], [size_px])
+        return dict(zip(BOX, box, strict=True)) | facts, appearance, thumbnail
 
+    encoder = RememberedEncoder(recogniser)
     recogniser.load(cropped=cropped or not examples.x1.hasnans)
     results, reasons = [], []
     with track("Looking", len(examples)) as advance:
@@ -101,16 +99,16 @@ def look_at(
             f"{len(failures):,} of {len(examples):,} pictures cannot be read and are left out, such as {first}"
         )
     facts, appearances, thumbnails = zip(*results, strict=True)
-    readable = examples.drop(index=failures.index, columns=[*BOX, "width", "height"]).reset_index(drop=True)
+    readable = examples.drop(index=failures.index).reset_index(drop=True)
     return Looked(
-        readable.join(pd.DataFrame(facts)),
+        readable.assign(**pd.DataFrame(facts), width=np.nan, height=np.nan),
         Appearance.concatenate(list(appearances)),
         np.stack(thumbnails),
         failures,
     )
 
 
-def _box(example: Any, frame: Frame, finder: Recogniser | None) -> tuple[NDArray[np.float32], bool]:
+def _box(example: Any, frame: Frame, finder: Recogniser | None) -> NDArray[np.float32]:
     if not np.isnan(example.x1):
         scale = np.nan_to_num(np.divide(frame.size, [example.width, example.height]), nan=1.0)
         box = np.array([example.x1, example.y1, example.x2, example.y2]) * np.tile(scale, 2)
@@ -118,10 +116,10 @@ def _box(example: Any, frame: Frame, finder: Recogniser | None) -> tuple[NDArray
             raise InputError(
                 f"its box lies outside the picture, which is {frame.size[0]} by {frame.size[1]} pixels"
             )
-        return box.astype(np.float32), True
+        return box.astype(np.float32)
     if finder is not None:
         found = finder.detect(frame)
         found = found[found.p_car >= DEFAULT_MIN_P]
         if len(found):
-            return found.boxes[found.size_px.argmax()], True
-    return np.array([0, 0, *frame.size], np.float32), finder is None
+            return found.boxes[found.size_px.argmax()]
+    return np.array([0, 0, *frame.size], np.float32)

@@ -9,9 +9,6 @@ from numpy.typing import NDArray
 
 from carcensus.catalogs.fleets import fleet_prior
 from carcensus.errors import InputError
-from carcensus.survey.labels import read_labels
-from carcensus.survey.store import Survey
-from carcensus.survey.vehicles import vehicle_ids, vehicles
 from carcensus.tables.write import table_format, write_table
 from carcensus.training import scoring
 from carcensus.training.examples import Looked, look_at
@@ -25,6 +22,7 @@ FINDINGS = ("suspect", "unlabelled", "ok", "duplicate", "unclear", "not a car", 
 """In the order in which they deserve a look."""
 SAME_THUMBNAIL, SAME_EMBEDDING = 0.98, 0.9
 CENTRE_MARGIN = 0.02
+SHOWN = 10
 _LABELS = ["make", "model", "year", "body", "colour"]
 _BLOCK = 512
 
@@ -99,15 +97,24 @@ def label(
     return table
 
 
-def review_queue(survey: Survey | str | Path, *, limit: int = 200) -> pd.DataFrame:
-    """The `limit` vehicles of a survey whose correction would teach the most. None has a label yet."""
-    table = vehicles(survey).dropna(subset="model")
-    if len(labels := read_labels(survey)):
-        ids = vehicle_ids(survey)
-        table = table[~table.vehicle_id.isin(ids.vehicle_id[ids.car_id.isin(labels.car_id)])]
-    table = table.assign(priority=_worth_a_look(table, table.make_p.to_numpy()))
-    columns = ["car_id", "vehicle_id", "make", "model", "model_p", "priority"]
-    return table.nlargest(limit, "priority")[columns].reset_index(drop=True)
+def summary(table: pd.DataFrame) -> str:
+    """How many photos have each finding, and the first few that need a look."""
+    counts = table.finding.value_counts()
+    lines = [f"{counts[finding]:>7,} {finding}" for finding in FINDINGS if finding in counts]
+    for row in (
+        table[table.finding.isin(["suspect", "unlabelled"])].head(SHOWN).fillna({"detail": ""}).itertuples()
+    ):
+        lines.append(
+            f"{_last_parts(row.path)}: {row.detail or f'perhaps {row.proposed_make} {row.proposed_model}'}"
+        )
+    return "\n".join(lines)
+
+
+def review_order(found: pd.DataFrame) -> NDArray[np.int64]:
+    """The positions of the named rows of a `vehicles` table, those whose correction would teach the most first."""
+    named = np.flatnonzero(found.model.notna())
+    guessed = found[["make", "model", "make_p", "model_p"]].iloc[named]
+    return named[np.argsort(-_worth_a_look(guessed, guessed.make_p.to_numpy()).to_numpy(), kind="stable")]
 
 
 def _worth_a_look(guessed: pd.DataFrame, readable: NDArray, *, given: pd.Series | bool = False) -> pd.Series:

@@ -58,7 +58,7 @@ def read_labelled(
     for source in map(Path, sources):
         if not source.exists():
             raise InputError(f"{source} does not exist")
-        if (source / "survey.json").is_file():
+        if is_survey(source):
             raw = training_labels(source).query("verdict == 'vehicle'")
         elif source.suffix.lower() == ".json":
             rows, boxed = read_coco(source, catalog)
@@ -71,6 +71,10 @@ def read_labelled(
     if not tables:
         raise InputError("Give a folder per class, a table, a COCO file or a survey")
     return LabelledSet(pd.concat(tables, ignore_index=True), pictures)
+
+
+def is_survey(source: str | Path) -> bool:
+    return (Path(source) / "survey.json").is_file()
 
 
 def _from_folders(root: Path) -> pd.DataFrame:

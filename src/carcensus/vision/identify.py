@@ -148,7 +148,7 @@ def cars_in(
     catalog, capture = recogniser.catalog, frame.capture
     year = capture.taken_at.year if capture.taken_at else None
 
-    class_p, _ = recogniser.heads.class_p(appearance.embedding, found.size_px)
+    class_p = recogniser.class_p([sightings.crops[row] for row in rows], appearance.embedding, found.size_px)
     classes = np.broadcast_to(np.arange(len(catalog)), class_p.shape)
     p = posterior(catalog, classes, class_p, fleet=fleet, lat=capture.lat, lon=capture.lon, year=year)
     # The catalog holds only cars, so its answers are no likelier than that the crop shows one.

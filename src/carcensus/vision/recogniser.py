@@ -11,14 +11,15 @@ from numpy.typing import ArrayLike, NDArray
 from PIL import Image
 
 from carcensus.catalogs.catalog import Catalog, load_catalog
-from carcensus.errors import require_choice
+from carcensus.errors import InputError, require_choice
 from carcensus.imagery import geometry, panorama
 from carcensus.imagery.frame import Frame
 from carcensus.parallel import usable_cores
-from carcensus.vision.detections import EMBEDDING_SIZE, KINDS, MIN_NAMED_PX, Appearance, Detections
+from carcensus.vision.convnets import Convnets
+from carcensus.vision.detections import COLOURS, EMBEDDING_SIZE, KINDS, MIN_NAMED_PX, Appearance, Detections
 from carcensus.vision.detector import Detector
 from carcensus.vision.encoder import Encoder
-from carcensus.vision.heads import Heads
+from carcensus.vision.heads import Heads, likeliest
 from carcensus.vision.networks import hub, runtime
 from carcensus.vision.pack import Pack, load_pack
 
@@ -59,10 +60,18 @@ class Recogniser:
         workers: int | None = None,
         int8: bool = True,
     ) -> None:
-        self.quality = quality or QUALITIES[0]
-        require_choice("quality", self.quality, QUALITIES)
         runtime.check_device(device)
         self.pack = load_pack(model)
+        # A fine-tuned encoder has a space of its own, which `fast` knows only once it is distilled again.
+        best_only = self.pack.part("best_adapter") and not self.pack.part("fast_adapter")
+        self.qualities = ("best",) if best_only else QUALITIES
+        self.quality = quality or self.qualities[0]
+        require_choice("quality", self.quality, QUALITIES)
+        if self.quality not in self.qualities:
+            raise InputError(
+                "this model pack has a fine-tuned encoder and no fast copy of it: use --quality best, or make "
+                "one with `carcensus train --method fast-encoder`"
+            )
         self.catalog = (
             catalog if isinstance(catalog, Catalog) else load_catalog(catalog or self.pack.catalog_path)
         )
@@ -70,16 +79,35 @@ class Recogniser:
         self._runtime = {"device": device, "int8": int8 and runtime.uses_int8(device)}
         options: dict[str, Any] = {"quality": self.quality, "workers": self.workers, **self._runtime}
         self.detector, self.encoder = Detector(self.pack, **options), Encoder(self.pack, **options)
+        self._model_networks, self._colour_networks = (
+            Convnets(self.pack, task, labels, device=device, workers=self.workers)
+            for task, labels in (("model", self.catalog.table.class_id), ("colour", COLOURS))
+        )
+
+    def with_pack(
+        self, pack: Pack, catalog: Catalog | None = None, *, quality: str | None = None
+    ) -> "Recogniser":
+        """One like this, with another pack, and perhaps another catalog or quality."""
+        options: dict[str, Any] = {"workers": self.workers, **self._runtime}
+        return Recogniser(
+            quality=quality or self.quality, model=pack, catalog=catalog or self.catalog, **options
+        )
 
     @cached_property
     def heads(self) -> Heads:
         return Heads(self.pack, self.catalog, quality=self.quality)
 
     @property
+    def torch_device(self) -> str:
+        return "cuda" if self._runtime["device"] == "cuda" else "cpu"
+
+    @property
     def space_id(self) -> str:
         """Embeddings compare only within one space. `fast` is distilled into the space of `best`."""
         tuned = self.pack.part("best_adapter")
-        return "siglip2-base-patch16-224" + (f"+{hub.digest(tuned)[:12]}" if tuned else "")
+        return (self.pack.hub_encoder or "siglip2-base-patch16-224") + (
+            f"+{hub.digest(tuned)[:12]}" if tuned else ""
+        )
 
     @property
     def provenance(self) -> dict[str, Any]:
@@ -89,13 +117,14 @@ class Recogniser:
             "encoder_sha256": hub.SIGLIP_IMAGE.sha256,
             "pack_sha256": self.pack.sha256,
             "runtime": self._runtime,
-        }
+        } | ({"hub": self.pack.card["hub"]} if "hub" in self.pack.card else {})
 
     def load(self, *, cropped: bool = False) -> None:
         """Download and compile now what `look` will need."""
         if not cropped:
             self.detector.load()
-        self.encoder.load()
+        for network in (self.encoder, self._model_networks, self._colour_networks):
+            network.load()
         _ = self.heads
 
     def detect(self, frame: Frame, *, max_pixels: int | None = None) -> Detections:
@@ -120,12 +149,39 @@ class Recogniser:
         embeddings[[crop is not None for crop in crops]] = self.encoder.embed(
             [crop for crop in crops if crop]
         )
-        appearance = self.score(embeddings, sizes_px, kinds)
-        appearance.colour_p[[crop is not None and _is_monochrome(crop) for crop in crops]] = 0
-        return appearance
+        return self.appraise(crops, embeddings, sizes_px, kinds)
+
+    def appraise(
+        self,
+        crops: Sequence[Image.Image | None],
+        embeddings: NDArray,
+        sizes_px: ArrayLike,
+        kinds: NDArray | None = None,
+    ) -> Appearance:
+        """Like `describe`, for crops whose embeddings are at hand."""
+        sizes_px = np.asarray(sizes_px, np.float32)
+        appearance = self.heads.appearance(embeddings, sizes_px, kinds)
+        if self._model_networks:
+            seen = embeddings.any(axis=1, keepdims=True)
+            top_classes, top_p = likeliest(self.class_p(crops, embeddings, sizes_px) * seen)
+            appearance = replace(appearance, top_classes=top_classes, top_p=top_p)
+        colour_p = self._colour_networks.revised(appearance.colour_p, crops)
+        colour_p[[crop is not None and _is_monochrome(crop) for crop in crops]] = 0
+        return replace(appearance, colour_p=colour_p)
+
+    def class_p(
+        self, crops: Sequence[Image.Image | None], embeddings: NDArray, sizes_px: NDArray
+    ) -> NDArray[np.float32]:
+        """(n, classes) probabilities under a flat prior."""
+        return self._model_networks.revised(self.heads.class_p(embeddings, sizes_px)[0], crops)
 
     def score(self, embeddings: NDArray, sizes_px: ArrayLike, kinds: NDArray | None = None) -> Appearance:
         """Like `describe`, from stored embeddings, with no network."""
+        if self._model_networks or self._colour_networks:
+            raise InputError(
+                "the model pack's ResNet or Inception network reads pixels, which a survey does not keep; "
+                "scan the pictures again with the new catalog or pack"
+            )
         return self.heads.appearance(embeddings.astype(np.float32), np.asarray(sizes_px, np.float32), kinds)
 
     def kinds(self, embeddings: NDArray, detected: NDArray | None = None) -> NDArray[np.int64]:

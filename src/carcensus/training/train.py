@@ -1,0 +1,312 @@
+"""`train`: a model pack fitted to the user's own labels."""
+
+import hashlib
+import shutil
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from carcensus.analysis.results import jsonable
+from carcensus.catalogs.catalog import Catalog, load_catalog
+from carcensus.errors import InputError, require_choice, require_extra
+from carcensus.progress import note
+from carcensus.tables.write import write_table
+from carcensus.training import boxes
+from carcensus.training.classes import only_these_classes, with_missing_classes
+from carcensus.training.examples import FINGERPRINTS, look_at
+from carcensus.training.labelled import TRAIN, LabelledSet, read_labelled
+from carcensus.training.lessons import Lessons
+from carcensus.training.techniques import TECHNIQUES, Techniques
+from carcensus.vision.convnets import ARCHITECTURES, SIDE_PX
+from carcensus.vision.detections import box_sizes
+from carcensus.vision.encoder import SMALL_BELOW_PX
+from carcensus.vision.pack import BUILT_IN, CARD, CATALOG, Pack
+from carcensus.vision.recogniser import Recogniser
+
+METHODS = ("heads", "encoder", "fast-encoder", *ARCHITECTURES, "detector")
+SWITCHES = (*TECHNIQUES, "location-prior")
+CHECKPOINTS = "unfinished-training"
+_STEPS_A_VEHICLE = {"encoder": 0.25, "fast-encoder": 0.25, "resnet": 2.0, "inception": 2.0, "detector": 0.25}
+_MIN_STEPS = 100
+_UNITS = {"model": "classes", "colour": "colours", "kind": "kinds of vehicle"}
+
+
+@dataclass(frozen=True)
+class Training:
+    """What `train` did."""
+
+    output: Path
+    fitted: list[str]
+    """A line for each part of the pack that changed."""
+    counts: dict[str, int]
+    new_classes: list[str]
+    held_out: pd.DataFrame
+    """Accuracy `before` and `after`, by `attribute`, on photos kept from a trial fit. Empty for a small set."""
+
+    def to_dict(self) -> dict[str, Any]:
+        return jsonable(asdict(self) | {"output": str(self.output)})
+
+    def __str__(self) -> str:
+        lines = [f"Wrote the model pack {self.output}", *(f"  {line}" for line in self.fitted)]
+        if self.new_classes:
+            lines.append(
+                f"New classes: {', '.join(self.new_classes[:5])}{', …' * (len(self.new_classes) > 5)}"
+            )
+        for row in self.held_out.itertuples():
+            lines.append(f"Held-out {row.attribute}: {row.before:.1%} right before, {row.after:.1%} after")
+        return "\n".join(lines)
+
+
+@dataclass
+class _Run:
+    """One run's options, and its record so far."""
+
+    methods: set[str]
+    without: set[str]
+    steps: int | None
+    seed: int
+    checkpoints: Path
+    recipe: str
+    """All that a checkpoint depends on but the pixels, so that only the same run resumes from it."""
+    fitted: list[str] = field(default_factory=list)
+    counts: dict[str, int] = field(default_factory=dict)
+    fingerprints: list[int] = field(default_factory=list)
+
+    def descent(self, method: str, vehicles: int, task: str = "") -> tuple[int, Path]:
+        """The number of steps, and the checkpoint."""
+        steps = self.steps or max(round(_STEPS_A_VEHICLE[method] * vehicles), _MIN_STEPS)
+        key = hashlib.sha256(repr([self.recipe, task, steps, self.fingerprints]).encode()).hexdigest()
+        return steps, self.checkpoints / f"{method}-{key[:16]}.pt"
+
+
+def train(
+    labelled: str | Path | Sequence[str | Path],
+    *,
+    output: str | Path,
+    method: str | Sequence[str] = "heads",
+    without: str | Sequence[str] = (),
+    only_labelled: bool = False,
+    split: str | None = None,
+    cropped: bool = False,
+    steps: int | None = None,
+    quality: str | None = None,
+    model: str | Path | None = None,
+    catalog: str | Path | None = None,
+    device: str = "cpu",
+    seed: int = 0,
+) -> Training:
+    """Fit the pack `model` to labelled pictures, and write the result to the new folder `output`.
+
+    `labelled` is any mix of folders per class, tables, COCO boxes and surveys with corrections. Of a set with
+    splits, the train split is used, or the one named by `split`. `method` is one or more of METHODS; all but
+    "heads" need the torch extra, take `steps` steps, and resume if stopped. Several that answer the same question
+    are fused. `without` turns off any of SWITCHES. A label that the catalog lacks becomes a new class, and with
+    `only_labelled` the labels are the only classes. `cropped` takes each picture with no box as one vehicle.
+    """
+    output, sources, methods, off = (
+        Path(output),
+        _listed(labelled),
+        set(_listed(method)),
+        set(_listed(without)),
+    )
+    _check_options(methods, off, steps, seed)
+    _check_output(output)
+    if teacher := methods & {"encoder", "fast-encoder"}:
+        if quality == "fast":
+            raise InputError(
+                f"the method {min(teacher)} learns from the best encoder; leave out --quality fast"
+            )
+        quality = quality or "best"
+    start = Recogniser(quality=quality, model=model, catalog=catalog, device=device)
+    if (start.pack.hub_encoder and teacher) or (start.pack.hub_detector and "detector" in methods):
+        raise InputError(
+            "only the built-in encoder and detector can be trained; for hub models, fit the heads"
+        )
+    found = read_labelled(sources, start.catalog, splits=[split] if split else TRAIN)
+    _check_labels(found, methods, off, only_labelled)
+    classes = (only_these_classes if only_labelled else with_missing_classes)(start.catalog, found.examples)
+    recipe = [sorted(methods), sorted(off), seed, cropped, start.quality, start.pack.sha256, classes.sha256]
+    recipe += [found.examples.drop(columns="path").to_csv(), [one.boxes.tolist() for one in found.pictures]]
+    run = _Run(methods, off, steps, seed, output / CHECKPOINTS, repr(recipe))
+
+    pack, techniques, held_out = start.pack, Techniques(set(TECHNIQUES) - off), {}
+    if found.pictures:
+        pack, overlaps = _fit_detector(found, start, run)
+        sizes_px = np.concatenate([box_sizes(picture.boxes) for picture in found.pictures])
+        techniques = replace(techniques, street_sizes_px=sizes_px, overlaps=overlaps)
+    if len(found.examples) and methods != {"detector"}:
+        recogniser = start.with_pack(start.pack, classes)
+        looked = look_at(found.examples, recogniser, cropped=cropped)
+        if not found.pictures:
+            street = looked.examples.size_px[looked.examples.street]
+            techniques = replace(techniques, street_sizes_px=street.to_numpy())
+        pack, held_out = _fit_recognition(pack, Lessons(looked, recogniser, techniques, seed), run)
+    if not run.fitted:
+        raise InputError(
+            "These labels teach nothing. Give models (as in Toyota Camry), or two colours or kinds"
+        )
+
+    new = classes.labels[~classes.table.class_id.isin(start.catalog.table.class_id)].tolist()
+    table = pd.DataFrame(held_out, columns=["before", "after"]).rename_axis("attribute").reset_index()
+    training = Training(output, run.fitted, run.counts, new, table)
+    _save(pack, classes, training, run, [Path(source).absolute().name for source in sources])
+    return training
+
+
+def _listed(given: Any) -> list[Any]:
+    return [given] if isinstance(given, str | Path) else list(given)
+
+
+def _check_options(methods: set[str], off: set[str], steps: int | None, seed: int) -> None:
+    for method in sorted(methods) or [""]:
+        require_choice("method", method, METHODS)
+        if method != "heads":
+            require_extra("torch", "torch", f"--method {method}")
+    for switch in sorted(off):
+        require_choice("without", switch, SWITCHES)
+    if steps is not None and methods == {"heads"}:
+        raise InputError("steps does not apply to the method heads, which fits until it converges")
+    if steps is not None and steps < 1:
+        raise InputError(f"steps must be at least 1; got {steps}")
+    if seed < 0:
+        raise InputError(f"seed must not be negative; got {seed}")
+
+
+def _check_output(output: Path) -> None:
+    if str(output) in BUILT_IN:
+        raise InputError(f"--model {output} means the built-in pack; choose another name for the output")
+    if (output / CARD).exists():
+        raise InputError(
+            f"{output} is already a model pack, which surveys may depend on; choose a new folder"
+        )
+    stopped_run = (output / CHECKPOINTS).is_dir()
+    if output.exists() and not stopped_run and (output.is_file() or any(output.iterdir())):
+        raise InputError(f"{output} is not an empty folder; choose a new one for the model pack")
+
+
+def _check_labels(found: LabelledSet, methods: set[str], off: set[str], only_labelled: bool) -> None:
+    """Refuse what cannot work now, and not after the pictures have been read."""
+    examples = found.examples
+    models = len(examples.dropna(subset="model").drop_duplicates(["make", "model", "year", "body"]))
+    colours, kinds = examples.colour.nunique(), examples.kind.nunique()
+    two_models = (models > 1, "photos of at least two models")
+    coco = (bool(found.pictures), "boxes in a COCO file")
+    needs = {
+        "--method heads": (
+            models or colours > 1 or kinds > 1 or found.pictures,
+            "photos labelled by model (as in a folder named Toyota Camry), by two colours or kinds, or with boxes",
+        ),
+        "--method encoder": two_models,
+        "--method fast-encoder": (len(examples), "photos of vehicles"),
+        **{
+            f"--method {name}": (max(models, colours) > 1, "two models or two colours")
+            for name in ARCHITECTURES
+        },
+        "--method detector": coco,
+        "--without location-prior": coco,
+        "--only-labelled": two_models,
+    }
+    asked = [f"--method {method}" for method in methods] + [f"--without {switch}" for switch in off]
+    for option in sorted([*asked, *["--only-labelled"] * only_labelled]):
+        met, need = needs.get(option, (True, ""))
+        if not met:
+            raise InputError(f"{option} needs {need}")
+    if vague := (examples.model.isna() & examples[["make", "body"]].notna().any(axis=1)).sum():
+        note(f"{vague:,} labels give a make or body but no model, so they train no class")
+
+
+def _fit_detector(found: LabelledSet, start: Recogniser, run: _Run) -> tuple[Pack, np.ndarray]:
+    """The pack with its detector fitted, and how well the detector's boxes overlap the true ones."""
+    proposed = boxes.propose_boxes(found.pictures, start)
+    overlaps, pack, prior = boxes.measured_overlaps(proposed), start.pack, "location-prior" not in run.without
+    if problem := boxes.unfit_for_fitting(proposed, start):
+        if found.examples.empty or "detector" in run.methods:
+            raise InputError(f"The detector cannot be fitted: {problem}")
+        note(f"The detector is left as it is: {problem}")
+        return pack, overlaps
+    run.counts["boxed_pictures"] = len(proposed)
+    run.fingerprints += [one.fingerprint for one in proposed]
+    calibration = "calibration and location prior" if prior else "calibration"
+    if "detector" in run.methods:
+        steps, checkpoint = run.descent("detector", sum(len(one.picture.boxes) for one in proposed))
+        pictures = [one.picture for one in proposed]
+        pack = boxes.train_detector(start, pictures, prior, steps=steps, seed=run.seed, checkpoint=checkpoint)
+        run.fitted.append(f"detector: its light head in {steps:,} steps, and {calibration} at both qualities")
+    else:
+        pack = boxes.calibrate_detector(pack, proposed, quality=start.quality, location_prior=prior)
+        run.fitted.append(
+            f"detector: {calibration} for --quality {start.quality}, from {len(proposed):,} pictures"
+        )
+    return pack, overlaps
+
+
+def _fit_recognition(pack: Pack, lessons: Lessons, run: _Run) -> tuple[Pack, dict[str, pd.Series]]:
+    """The pack after every method that learns from crops, and its held-out accuracy before and after."""
+    examples, methods = lessons.looked.examples, run.methods
+    run.counts |= {"vehicles": len(examples), "street_examples": int(examples.street.sum())}
+    run.counts |= {"held_out": int(lessons.held_out.sum()), "unreadable": len(lessons.looked.failures)}
+    run.fingerprints += examples.fingerprint.tolist()
+    if "fast-encoder" in methods and not (examples.size_px >= SMALL_BELOW_PX).any():
+        raise InputError(f"--method fast-encoder needs vehicles of at least {SMALL_BELOW_PX} px")
+    before, fits_heads = lessons.accuracy(pack), bool(methods & {"heads", "encoder"})
+    taught = {
+        task: f"{len(lessons.distinct(task)):,} {_UNITS[task]}" for task in _UNITS if lessons.teaches(task)
+    }
+
+    if "encoder" in methods:
+        steps, checkpoint = run.descent("encoder", len(examples))
+        pack = lessons.with_tuned_encoder(pack, steps, checkpoint)
+        lessons = lessons.seen_by(pack)
+        run.fitted.append(f"encoder: {taught['model']} in {steps:,} steps")
+    architectures = [name for name in ARCHITECTURES if name in methods]
+    for task in taught.keys() & SIDE_PX.keys() if fits_heads or architectures else ():
+        pack = _without_networks(pack, task, fuse_encoder=fits_heads)
+    for task in (task for task in SIDE_PX if len(lessons.distinct(task)) > 1):
+        for name in architectures:
+            steps, checkpoint = run.descent(name, len(examples), task)
+            pack = lessons.with_network(pack, name, task, steps, checkpoint)
+            run.fitted.append(f"{name}: {taught[task]} in {steps:,} steps")
+    trial = pack
+    if fits_heads and taught:
+        pack, trial = lessons.with_heads(pack)
+        run.fitted.append(f"heads: {', '.join(taught.values())}, from {len(examples):,} vehicles")
+    if "fast-encoder" in methods:
+        steps, checkpoint = run.descent("fast-encoder", len(examples))
+        pack = lessons.with_fast_encoder(pack, steps, checkpoint)
+        run.fitted.append(f"fast encoder: distilled in {steps:,} steps")
+    return pack, {"before": before, "after": lessons.accuracy(trial)} if fits_heads or architectures else {}
+
+
+def _without_networks(pack: Pack, task: str, *, fuse_encoder: bool) -> Pack:
+    """Networks from an earlier run would overrule what this one teaches."""
+    for name in ARCHITECTURES:
+        pack = pack.with_part(f"{name}_{task}", {})
+    return replace(pack, card=pack.card | {f"{task}_networks": {"fuse_encoder": fuse_encoder}})
+
+
+def _save(pack: Pack, classes: Catalog, training: Training, run: _Run, sources: list[str]) -> None:
+    """The card is written last, so a folder with one holds a whole pack."""
+    earlier = pack.part(FINGERPRINTS).get("pictures", np.zeros(0, np.int64))
+    pack = pack.with_part(FINGERPRINTS, {"pictures": np.union1d(earlier, run.fingerprints)})
+    record = {"from": pack.card.get("name"), "method": sorted(run.methods), "without": sorted(run.without)}
+    record |= {"seed": run.seed} | {
+        name: training.to_dict()[name] for name in ("fitted", "counts", "held_out")
+    }
+    card = {
+        "name": training.output.absolute().name,
+        "trained_on": [*pack.card.get("trained_on", []), *sources],
+        "terms": f"{pack.card.get('terms', 'Not stated').rstrip('.')}; and the terms of {', '.join(sources)}",
+        "runs": [*pack.card.get("runs", []), record],
+    }
+    run.checkpoints.mkdir(
+        parents=True, exist_ok=True
+    )  # marks the folder as a stopped run's until it is whole
+    (training.output / CATALOG).unlink(missing_ok=True)
+    if classes.sha256 != load_catalog().sha256:
+        write_table(classes.table, training.output / CATALOG)
+    replace(pack, card=pack.card | card).save(training.output)
+    shutil.rmtree(run.checkpoints)
