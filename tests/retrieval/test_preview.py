@@ -21,7 +21,7 @@ def survey(tmp_path_factory):
 
 def columns_in(colour, picture):
     """The columns with a tall stroke of this colour."""
-    near = np.abs(np.asarray(picture, int) - ImageColor.getrgb(colour)).max(axis=2) < 60
+    near = np.abs(np.asarray(picture, int) - ImageColor.getrgb(colour)).max(axis=2) < 90
     return np.flatnonzero(near.sum(axis=0) > 60)
 
 

@@ -16,6 +16,9 @@ METRES = [0, 10, 20, 20, 20, 20, 20, 30, 40, 50]
 class Models(StandIn):
     workers = 1
 
+    def load(self):
+        pass
+
 
 def write_gpx(path, metres=METRES):
     lat, _ = geo.moved(48, 7, 0, np.array(metres))

@@ -7,7 +7,7 @@ import pytest
 import carcensus
 from carcensus.errors import InputError
 from carcensus.survey.store import Survey
-from carcensus.survey.tracks import cameras, track_summary
+from carcensus.survey.tracks import cameras, gaps, track_summary
 from carcensus.survey.vehicles import vehicles
 from carcensus.video import indexing
 from tests.video.simulated import KnownBoxes, Staged, write_frames
@@ -47,13 +47,15 @@ def test_a_track_carries_on_into_the_next_file(tmp_path, monkeypatch, second, sh
     assert models.described <= 4
 
 
-def test_a_parked_car_is_one_vehicle_across_files_and_scans(tmp_path, monkeypatch):
+def test_a_parked_car_is_one_vehicle_across_files_scans_and_a_gap(tmp_path, monkeypatch, capsys):
     names = {"a_20240501_1400.mp4": 0, "a_20240501_1410.mp4": 600}
     stage = Staged(lambda _: {0: 300}, light=lambda time_s: 1 - time_s / 2000)
     models = film(tmp_path, monkeypatch, names, stage=stage, length_s=2)
     for name in names:
         survey = models.scan([tmp_path / name], tmp_path / "survey")
     assert (list(track_summary(survey)["parked"]), models.described) == ([True], 1)
+    assert list(gaps(survey)["duration_s"]) == [pytest.approx(598)]
+    assert "0:09:58 missing, 2024-05-01 14:00:02 to 2024-05-01 14:10:00" in capsys.readouterr().err
 
 
 def test_an_interrupted_scan_resumes_inside_the_file(tmp_path, monkeypatch):
@@ -78,9 +80,10 @@ def test_an_interrupted_scan_resumes_inside_the_file(tmp_path, monkeypatch):
     assert models.scan([tmp_path / "a.mp4"], tmp_path / "survey").read("images").equals(images)
 
 
-def test_a_trial_is_carried_on_but_cannot_be_redated(tmp_path, monkeypatch):
+def test_a_trial_is_carried_on_but_cannot_be_redated(tmp_path, monkeypatch, capsys):
     models, job = film(tmp_path, monkeypatch, {"a.mp4": 0}), ([tmp_path / "a.mp4"], tmp_path / "survey")
     assert models.scan(*job, first_s=2, start="2024-05-01T14:00").read("images")["end_s"].max() < 2.1
+    assert "0:00:02 of video is left: about" in capsys.readouterr().err
     with pytest.raises(InputError, match="new survey"):
         models.scan(*job, start="2024-05-01T15:00")
     assert cameras(models.scan(*job))["last_seen"].item().round("s") == pd.Timestamp("2024-05-01 14:00:04")
@@ -120,6 +123,18 @@ def test_a_jump_in_the_timestamps_is_missing_footage(tmp_path, monkeypatch):
     path = write_frames(tmp_path / "a.mp4", stage.frames([0, 1, 2, 130, 131]))
     survey = KnownBoxes(stage.truth, monkeypatch).scan([path], tmp_path / "survey")
     assert list(carcensus.count(survey, interval_min=1).table["total"].isna()[::2]) == [False, True, False]
+
+
+def test_what_moves_in_a_cameras_ignored_area_is_never_looked_at(tmp_path, monkeypatch):
+    models = film(tmp_path / "v", monkeypatch, {"gate.mp4": -1}, length_s=4)
+    (tmp_path / "areas.csv").write_text("camera,x1,y1,x2,y2\ngate,1,0.7,0,0.4\nyard,0,0,9,9\n")
+    monkeypatch.setattr(models, "truth", lambda *_: np.empty((0, 6)))
+    models.scan([tmp_path / "v"], tmp_path / "survey", ignore=tmp_path / "areas.csv")
+    assert len(models.detected) == 1
+    with pytest.raises(InputError, match="no area for camera lane"):
+        models.scan([tmp_path / "v"], tmp_path / "other", ignore=tmp_path / "areas.csv", camera="lane")
+    with pytest.raises(InputError, match="640 by 360"):
+        models.scan([tmp_path / "v"], tmp_path / "other", ignore="0,0,1280,100")
 
 
 def test_an_option_for_dashcams_is_refused_for_a_fixed_camera(tmp_path, monkeypatch):

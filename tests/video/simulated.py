@@ -235,6 +235,9 @@ class KnownBoxes:
         video = VideoOptions(**options)
         return carcensus.scan(inputs, output, video=video, make_recogniser=lambda **_: self).survey
 
+    def load(self):
+        pass
+
     def detect(self, frame):
         path, time_s = self._moments[zlib.crc32(frame.pixels.tobytes())]
         self.detected.append(time_s)

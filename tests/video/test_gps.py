@@ -1,3 +1,4 @@
+import contextlib
 import struct
 from datetime import UTC, datetime
 
@@ -65,15 +66,58 @@ def test_nothing_is_placed_where_the_signal_was_lost():
     assert not ((times_s > 2) & (times_s < 200)).any()
 
 
+GPX = """<?xml version="1.0" encoding="UTF-8"?>
+<gpx xmlns="http://www.topografix.com/GPX/1/1"><wpt lat="1" lon="1"/><trk><name>Köln</name><trkseg>
+<trkpt lat="50.9" lon="106.9"><time>2024-05-01T12:00:00Z</time></trkpt>
+<trkpt lat="0" lon="0"><time>2024-05-01T12:00:01Z</time></trkpt>
+<trkpt lat="50.8" lon="106.8"><ele>3</ele><time>2024-05-01T12:00:02Z</time></trkpt>
+</trkseg></trk></gpx>"""
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        GPX.encode(),
+        GPX.replace("\n", "\r\n").encode("utf-8-sig"),
+        GPX.replace("UTF-8", "UTF-16").encode("utf-16"),
+        GPX.replace("UTF-8", "windows-1252").encode("cp1252"),
+        GPX.replace("/1/1", "/1/0").replace("50.", "50,").encode(),
+        GPX.replace("T12", "T14").replace("Z<", ".000+02:00<").encode(),
+        GPX.replace("T12", " 12").replace("Z<", "\n<").encode(),
+    ],
+)
+def test_a_gpx_file_reads_the_same_however_it_was_saved(tmp_path, content):
+    (tmp_path / "a.gpx").write_bytes(content)
+    route = read_gpx(tmp_path / "a.gpx")
+    assert (list(route.time_s - NOON_S), list(route.lat)) == ([0, 2], [50.9, 50.8])
+
+
+@given(st.integers(0, len(GPX)), st.integers(0, 9), st.sampled_from(["nan", "-", "9e999", "<", "&a;", ""]))
+def test_a_damaged_gpx_file_is_read_or_refused(tmp_path_factory, at, length, junk):
+    path = tmp_path_factory.getbasetemp() / "damaged.gpx"
+    path.write_bytes((GPX[:at] + junk + GPX[at + length :]).encode())
+    with contextlib.suppress(InputError):
+        assert np.isfinite(read_gpx(path).position(NOON_S)).all()
+
+
+@given(st.integers(0, len(gps5()) - 1), st.binary(min_size=1, max_size=4))
+def test_a_damaged_payload_gives_a_place_on_earth_or_none(at, junk):
+    fix = first_fix(gps5()[:at] + junk + gps5()[at + len(junk) :])
+    assert fix is None or (abs(fix[1]) <= 90 and abs(fix[2]) <= 180)
+
+
 @pytest.mark.parametrize(
     ("text", "cause"),
     [
         ("<gpx", "not a readable"),
+        (GPX.replace("lat=", "x=").replace("lon=", "lat=").replace("x=", "lon="), "swapped"),
+        (GPX.replace("2024-05-01T", "01/05/2024 "), "01/05/2024"),
+        ('<!DOCTYPE gpx [<!ENTITY a "b">]><gpx>&a;</gpx>', "not a readable"),
         ('<gpx><trk><trkseg><trkpt lat="1" lon="2"/></trkseg></trk></gpx>', "times"),
     ],
 )
 def test_a_useless_gpx_file_is_refused(tmp_path, text, cause):
-    (tmp_path / "a.gpx").write_text(text)
+    (tmp_path / "a.gpx").write_text(text, "utf-8")
     with pytest.raises(InputError, match=cause):
         read_gpx(tmp_path / "a.gpx")
 

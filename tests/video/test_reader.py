@@ -53,6 +53,21 @@ def test_frames_are_turned_upright(tmp_path, turns):
     assert np.abs(np.asarray(frame.pixels, int) - upright).mean() < 3
 
 
+def test_an_ignored_area_is_black_in_the_upright_picture_at_every_size(tmp_path):
+    path = write_frames(tmp_path / "a.mp4", [(0, np.full((720, 1280, 3), 200, np.uint8))], rotation=90)
+    with Video(str(path)) as video:
+        (sample,) = video.samples(ignored=[(0, 0, 360, 320)])
+    for pixels in (sample.small, np.asarray(sample.frame().pixels)):
+        assert (pixels == 0).mean() == 1 / 8
+        assert not pixels[: len(pixels) // 4, : pixels.shape[1] // 2].any()
+
+
+def test_metadata_that_is_not_utf8_does_no_harm(tmp_path):
+    path = write_frames(tmp_path / "a.mp4", numbered([0, 0.1]), metadata={"title": "Strasse"})
+    path.write_bytes(path.read_bytes().replace(b"Strasse", b"Stra\xdfe."))
+    assert len(read(path)[0]) == 2
+
+
 @pytest.mark.parametrize("name", ["a.mp4", "a.mkv"])
 def test_a_truncated_file_gives_what_it_holds_and_says_where_it_ends(tmp_path, name):
     noise = np.random.default_rng(0).integers(0, 255, (100, 48, 64, 3), np.uint8)

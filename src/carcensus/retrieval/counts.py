@@ -11,10 +11,11 @@ import numpy as np
 import pandas as pd
 
 from carcensus.errors import InputError
-from carcensus.retrieval.lines import ENDS, Line, resolve_lines
+from carcensus.retrieval.lines import Line, resolve_lines
 from carcensus.survey.store import Survey, open_survey
 from carcensus.survey.tracks import bearing_deg, chosen_cameras, connect_footage, direction_names
 from carcensus.tables.write import table_format, write_table
+from carcensus.video.marks import ENDS
 from carcensus.vision.detections import DEFAULT_MIN_P, KINDS
 
 DEAD_BAND = 0.3

@@ -71,7 +71,8 @@ class Examples:
         terms = query.terms
         names = query.models[0] if query.models else query.makes[:1]
         noun = terms.get("body") or terms.get("kind") or ["vehicle"]
-        return _contrast(query.text, " ".join([*terms.get("colour", [])[:1], *names, noun[0]]))
+        encoder = self._surveys[0].meta["provenance"].get("hub", {}).get("encoder")
+        return _contrast(query.text, " ".join([*terms.get("colour", [])[:1], *names, noun[0]]), encoder)
 
     def _require_space(self, space_id: str, whose: str) -> None:
         for survey in self._surveys:
@@ -99,10 +100,10 @@ def _as_frame(photo: Photo) -> Frame:
 
 
 @lru_cache(maxsize=256)
-def _contrast(text: str, plain: str) -> NDArray[np.float32]:
+def _contrast(text: str, plain: str, encoder: str | None) -> NDArray[np.float32]:
     from carcensus.vision.text import embed_texts
 
     described, undescribed = embed_texts(
-        [f"a photo of a {words.removeprefix('a ')}." for words in (text, plain)]
+        [f"a photo of a {words.removeprefix('a ')}." for words in (text, plain)], encoder
     )
     return described - undescribed

@@ -29,19 +29,15 @@ def table_lines(hits: pd.DataFrame) -> list[str]:
     """The hits as aligned columns. An answer that is not sure has a question mark."""
     parts = [name for name in hits if name.startswith("score_")]
     rows = [
-        [str(hit["rank"]), *(f"{hit[name]:.2f}" for name in ("score", *parts))]
-        + [_description(hit), _whereabouts(hit), hit["vehicle_id"], hit["path"]]
+        [
+            str(hit["rank"]),
+            *(f"{hit[name]:.2f}" for name in ("score", *parts)),
+            *(_description(hit), _whereabouts(hit), hit["vehicle_id"], hit["path"]),
+        ]
         for hit in hits.to_dict("records")
     ]
-    header = [
-        "#",
-        "score",
-        *(name.removeprefix("score_") for name in parts),
-        "looks like",
-        "seen",
-        "id",
-        "file",
-    ]
+    asked = [name.removeprefix("score_") for name in parts]
+    header = ["#", "score", *asked, "looks like", "seen", "id", "file"]
     widths = [max(map(len, column)) for column in zip(header, *rows, strict=True)]
     return ["  ".join(map(str.ljust, row, widths)).rstrip() for row in (header, *rows) if rows]
 

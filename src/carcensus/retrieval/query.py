@@ -167,16 +167,14 @@ def _take_model(query: Query, words: list[str], catalog: Catalog, *, longer_than
         key = "".join(words[:count])
         found = [pair for pair in spellings.get(key, ()) if not query.makes or pair[0] == query.makes[-1]]
         # Without a make, a short word or a year is more likely just that.
-        vague = not query.makes and (
-            len(key) < 2 or key.isalpha() and len(key) < 3 or re.fullmatch(_YEAR, key)
-        )
+        vague = not query.makes and re.fullmatch(rf".|[a-z]{{2}}|{_YEAR}", key)
         if found and key not in _TERMS and not vague:
             query.models += found
             return count
-    if query.makes and not query.models and len(words[0]) == 3 and words[0].isdigit():
-        if series := name_index(catalog).model(query.makes[-1], words[0], guess=False):
-            query.models.append((query.makes[-1], series))
-            return 1
+    is_series = query.makes and not query.models and re.fullmatch(r"\d{3}", words[0])  # as in BMW 328
+    if is_series and (series := name_index(catalog).model(query.makes[-1], words[0], guess=False)):
+        query.models.append((query.makes[-1], series))
+        return 1
     return 0
 
 

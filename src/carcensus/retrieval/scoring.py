@@ -1,4 +1,4 @@
-"""How well each vehicle fits a query. Every score runs from 0 to 1, and a vehicle's total is their product."""
+"""How well each vehicle fits a query. Scores run from 0 to 1, and a vehicle's total is their product."""
 
 from typing import NamedTuple
 

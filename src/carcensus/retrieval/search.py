@@ -36,7 +36,7 @@ class Matches:
     understood: dict[str, str]
     """How the words were read."""
     hits: pd.DataFrame = field(repr=False)
-    """One row for each vehicle, best first: `score`, `good`, and `score_make` and so on for what was asked."""
+    """One row for each vehicle, best first: `score`, `good`, and `score_make` and so on as asked."""
     n_fitting: int
     """How many vehicles fit well, listed or not."""
     n_searched: int
@@ -53,7 +53,8 @@ class Matches:
             return f"No good match among {self.n_searched:,} vehicles. These come nearest."
         if self.n_fitting == 1:
             return f"1 of {self.n_searched:,} vehicles fits well. It may still be a look-alike."
-        return f"{self.n_fitting:,} of {self.n_searched:,} vehicles fit well: the first and {self.n_fitting - 1:,} more."
+        others = self.n_fitting - 1
+        return f"{self.n_fitting:,} of {self.n_searched:,} vehicles fit well: the first and {others:,} more."
 
     def __str__(self) -> str:
         reading = ", ".join(f"{name} {value}" for name, value in self.understood.items())

@@ -55,7 +55,7 @@ class Vectors:
 
 
 def write_vectors(path: Path, vectors: NDArray, *, ridge: float) -> None:
-    """Write `path` (.npz) and the codes beside it. Directions under `ridge` of the variance stay as they are."""
+    """Write `path` (.npz) and the codes beside it. Directions under `ridge` of the variance are spared."""
     present = np.flatnonzero(np.concatenate([part.any(axis=1) for part in _chunks(vectors)]))
     sample = unit_rows(vectors[present[:: len(present) // FIT_ROWS + 1]].astype(np.float32))
     mean, whiten, unwhiten = fit_whitening(sample, ridge)

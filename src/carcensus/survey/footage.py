@@ -1,6 +1,7 @@
 """Video into a survey: tracks from fixed cameras, and frames by distance from moving ones."""
 
 import math
+import time
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from datetime import datetime, timedelta, timezone
@@ -18,7 +19,7 @@ from carcensus.survey.dashcam import dashcam_rows
 from carcensus.survey.rows import Rows, Source
 from carcensus.survey.schema import TRACKS
 from carcensus.survey.store import Survey
-from carcensus.survey.tracks import connect_footage
+from carcensus.survey.tracks import cameras, connect_footage, gaps
 from carcensus.video import clock
 from carcensus.video.indexing import Indexer
 from carcensus.video.options import DEFAULT_FRAMES_PER_S, VideoOptions
@@ -31,6 +32,7 @@ SEAMLESS_S = 1.5
 """Names give whole seconds, so a file that begins this near the end of another follows it directly."""
 MAX_OVERLAP_S = 10.0
 """Recorders repeat a few seconds across files. Files that share more are not of one camera."""
+LISTED_GAPS = 5
 
 
 def scan_videos(
@@ -53,9 +55,12 @@ def scan_videos(
         work.append((source, recording, done_s))
     work.sort(key=lambda job: (job[1].camera, _start_s(job[1]), clock.natural_order(job[1].path)))
     lengths_s = [min(each.duration_s or 0, options.first_s or math.inf) - done_s for _, each, done_s in work]
-    with progress.track(
-        "Seconds of video", round(sum(max(each, 0) for each in lengths_s)) or None
-    ) as advance:
+    total_s = sum(max(each, 0) for each in lengths_s)
+    left_s = sum(max((each.duration_s or 0) - (options.first_s or math.inf), 0) for _, each, _ in work)
+    if left_s:
+        recogniser().load()  # so that a download is not timed
+    started_at = time.monotonic()
+    with progress.track("Seconds of video", round(total_s) or None) as advance:
         for source, recording, done_s in work:
             reached_s = done_s
             for part in _rows_of(source, recording, done_s, survey, recogniser, options):
@@ -65,6 +70,38 @@ def scan_videos(
                 reached_s = last.get("end_s", reached_s)
                 if last["reason"]:
                     progress.note(f"{last['path']}: {last['reason']}")
+    if work:
+        _note_footage(survey)
+    if left_s:
+        needed_s = left_s * (time.monotonic() - started_at) / total_s
+        progress.note(
+            f"{_duration(left_s)} of video is left: about {_duration(needed_s)} more at this rate. "
+            "Repeat the scan without --first-s."
+        )
+
+
+def _duration(seconds: float) -> timedelta:
+    return timedelta(seconds=round(seconds))
+
+
+def _note_footage(survey: Survey) -> None:
+    """Say what each camera covers, so that a wrong clock or a lost file shows before anything is counted."""
+    missing = gaps(survey)
+    for each in cameras(survey).itertuples():
+        span = "no clock" if pd.isna(each.first_seen) else _span(each.first_seen, each.last_seen)
+        if not pd.isna(each.utc_offset_min):
+            span += f" ({timezone(timedelta(minutes=each.utc_offset_min))})"
+        progress.note(f"Camera {each.camera}: {_duration(each.footage_s)} of footage, {span}")
+        own = missing[missing["camera"] == each.camera]
+        for gap in own.head(LISTED_GAPS).itertuples():
+            when = "" if pd.isna(gap.start) else f", {_span(gap.start, gap.end)}"
+            progress.note(f"  {_duration(gap.duration_s)} missing{when}")
+        if len(own) > LISTED_GAPS:
+            progress.note(f"  and {len(own) - LISTED_GAPS:,} more gaps")
+
+
+def _span(first: pd.Timestamp, last: pd.Timestamp) -> str:
+    return f"{first.round('s')} to {last.round('s')}"
 
 
 def _stored_ends(survey: Survey) -> pd.DataFrame:
@@ -143,7 +180,8 @@ def _footage_rows(
             recording, start_s = _fitted_in(recording, connection)
         earlier = _leading_up_to(recording, start_s, connection)
     per_s, stop_s = options.frames_per_s or DEFAULT_FRAMES_PER_S, options.first_s or math.inf
-    samples = takewhile(lambda each: each.time_s <= stop_s, video.samples(start_s=start_s, per_s=per_s))
+    samples = video.samples(start_s=start_s, per_s=per_s, ignored=recording.ignored)
+    samples = takewhile(lambda each: each.time_s <= stop_s, samples)
     for stretch in Indexer(recogniser(), str(source.file_id), earlier).stretches(samples):
         start_s = start_s if stretch.start_s - start_s < 1 else stretch.start_s
         finished = stretch.ends == "end" and video.exhausted
@@ -193,6 +231,10 @@ def _fitted_in(recording: Recording, connection: duckdb.DuckDBPyConnection) -> t
     repeated_s = others["to_s"][others["from_s"] <= begin_s].max() - begin_s
     if start and abs(repeated_s) <= SEAMLESS_S:
         recording, repeated_s = replace(recording, capture=recording.capture_at(repeated_s)), 0
+    if repeated_s > 0:
+        progress.note(
+            f"{recording.path} overlaps the file before it by {repeated_s:.0f} s, which are read once"
+        )
     return replace(recording, camera=camera), repeated_s if repeated_s > 0 else 0.0
 
 

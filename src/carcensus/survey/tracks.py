@@ -20,9 +20,10 @@ LONG_STAY_S = 300.0
 # no clock has one file, and counts from that file's start.
 _VIEWS = """
     CREATE TEMP TABLE stretches AS
-    SELECT image_id, camera, path, start_s, end_s, taken_at, heading_deg, width, height,
+    SELECT image_id, camera, path, start_s, end_s, taken_at, utc_offset_min, heading_deg, width, height,
         60 * coalesce(utc_offset_min, 0)::INT AS offset_s,
-        coalesce(epoch(taken_at) - offset_s, start_s) AS from_s, from_s + end_s - start_s AS to_s
+        coalesce(epoch(taken_at) - offset_s, start_s) AS from_s, from_s + end_s - start_s AS to_s,
+        taken_at + to_milliseconds((1000 * (end_s - start_s))::BIGINT) AS ended_at
     FROM images WHERE media = 'footage' AND status = 'ok';
 
     CREATE TEMP VIEW positions AS
@@ -88,11 +89,22 @@ def cameras(survey: Survey | str | Path) -> pd.DataFrame:
         return connection.sql("""
             SELECT camera, arg_min(width, from_s) AS width, arg_min(height, from_s) AS height,
                 min(heading_deg)::DOUBLE AS heading_deg, arg_min(taken_at, from_s) AS first_seen,
-                arg_max(taken_at + to_milliseconds((1000 * (end_s - start_s))::BIGINT), to_s) AS last_seen,
+                arg_max(ended_at, to_s) AS last_seen, arg_min(utc_offset_min, from_s)::DOUBLE AS utc_offset_min,
                 sum(to_s - from_s) AS footage_s,
                 greatest(max(to_s) - min(from_s) - footage_s, 0) AS missing_s,
                 count(DISTINCT path) AS n_files
             FROM stretches GROUP BY camera ORDER BY camera
+        """).df()
+
+
+def gaps(survey: Survey | str | Path) -> pd.DataFrame:
+    """One row for each break in a camera's footage: its local `start` and `end`, and `duration_s`."""
+    with connect_footage(open_survey(survey)) as connection:
+        return connection.sql("""
+            SELECT camera, lag(ended_at) OVER footage AS start, taken_at AS end,
+                from_s - lag(to_s) OVER footage AS duration_s
+            FROM stretches WINDOW footage AS (PARTITION BY camera ORDER BY from_s)
+            QUALIFY duration_s >= 1 ORDER BY camera, from_s
         """).df()
 
 

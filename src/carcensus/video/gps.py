@@ -1,5 +1,6 @@
 """Where a moving camera was, from a GPX file or the telemetry inside a GoPro's."""
 
+import math
 import struct
 from collections.abc import Iterator
 from contextlib import suppress
@@ -8,12 +9,13 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 import av
-import gpxpy
 import numpy as np
+from defusedxml import ElementTree
 from numpy.typing import ArrayLike, NDArray
 
 from carcensus import geo
 from carcensus.errors import InputError
+from carcensus.tables.columns import off_the_map, why_off_the_map
 from carcensus.video.clock import epoch_s
 from carcensus.video.reader import Video
 
@@ -81,17 +83,33 @@ def _route(fixes: list[tuple[float, float, float]], start_s: float = 0.0) -> Rou
 
 
 def read_gpx(path: str | Path) -> Route:
-    """The timed track points of a GPX file."""
+    """The timed track points of a GPX file. A time with no zone is UTC, as the format says."""
+    fixes = []
     try:
-        points = gpxpy.parse(Path(path).read_bytes()).walk(only_points=True)
-        route = _route([(epoch_s(each.time), each.latitude, each.longitude) for each in points if each.time])
-    except (gpxpy.gpx.GPXException, ValueError) as error:
+        for _, point in ElementTree.iterparse(path):
+            if point.tag.rpartition("}")[2] == "trkpt":
+                if time := point.findtext("{*}time", "").strip():
+                    fixes.append(_gpx_fix(time, point.get("lat", ""), point.get("lon", "")))
+                point.clear()
+    except (ElementTree.ParseError, ValueError, LookupError, OSError) as error:
         raise InputError(f"not a readable GPX file: {path}: {error}") from None
-    if route is None:
+    if (route := _route(fixes)) is None:
         raise InputError(f"the GPX file has no track points with times: {path}")
-    if not (np.abs(route.lat).max() <= 90 and np.abs(route.lon).max() <= 180):
-        raise InputError(f"the GPX file has positions that are not degrees: {path}")
+    if off_the_map(route.lat, route.lon).any():
+        raise InputError(f"the GPX file is off the map: {path}: {why_off_the_map(route.lat, route.lon)}")
     return route
+
+
+def _gpx_fix(time: str, lat: str, lon: str) -> tuple[float, float, float]:
+    with suppress(ValueError):
+        # Some loggers write the decimal comma of the phone's language.
+        position = float(lat.replace(",", ".")), float(lon.replace(",", "."))
+        if math.isfinite(sum(position)):
+            return epoch_s(datetime.fromisoformat(time)), *position
+    raise ValueError(
+        f"a track point has lat {lat[:40]!r}, lon {lon[:40]!r} and time {time[:40]!r}, where degrees and a "
+        "time like 2024-05-01T14:00:00Z are needed"
+    )
 
 
 def read_gopro(video: Video) -> Route | None:
@@ -129,7 +147,7 @@ def first_fix(payload: bytes) -> tuple[float, float, float] | None:
                 lat, lon, lock = north / scales[0], east / scales[1], int.from_bytes(stream[b"GPSF"])
                 dilution = int.from_bytes(stream.get(b"GPSP", b"")) / 100
                 moment_s = epoch_s(datetime.strptime(stream[b"GPSU"].decode(), "%y%m%d%H%M%S.%f"))
-            if lock >= 2 and dilution <= MAX_DILUTION:
+            if lock >= 2 and dilution <= MAX_DILUTION and abs(lat) <= 90 and abs(lon) <= 180:
                 return moment_s, lat, lon
     return None
 

@@ -1,6 +1,7 @@
 """What the user can say about the videos of one scan."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, fields
 from datetime import datetime
 from pathlib import Path
@@ -34,6 +35,8 @@ class VideoOptions:
     """How many frames of a fixed camera are followed each second."""
     first_s: float | None = None
     """Read only this much of each file. A later scan carries on from there."""
+    ignore: Sequence[float] | Path | str | None = None
+    """A rectangle of a fixed camera's picture to leave out, as x1, y1, x2, y2, or a table of them."""
 
     def __post_init__(self) -> None:
         for name in ("heading_deg", "gpx_offset_s", "spacing_m", "frames_per_s", "first_s"):

@@ -1,7 +1,7 @@
 """Frames of a video file, upright and timed by their presentation timestamps."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from typing import Self
@@ -18,6 +18,7 @@ from PIL import Image
 from carcensus.errors import InputError
 from carcensus.imagery.frame import Capture, Frame
 from carcensus.imagery.inputs import local_path
+from carcensus.video.marks import in_pixels
 
 Pixels = NDArray[np.uint8]
 
@@ -43,21 +44,40 @@ class Sample:
     small: Pixels
     """Upright RGB of at most WORKING_PIXELS."""
     _decoded: av.VideoFrame
-    _turns: int
+    _view: "_View"
 
     def frame(self, capture: Capture | None = None, *, max_side: int = MAX_KEPT_SIDE) -> Frame:
         """The full picture."""
-        shrink = min(1, max_side / max(self.size))
-        pixels = _upright(VideoReformatter(), self._decoded, self._turns, self.size, shrink)
+        pixels = self._view.pixels(VideoReformatter(), self._decoded, min(1, max_side / max(self.size)))
         return Frame(Image.fromarray(pixels), self.size, capture or Capture())
 
 
-def _upright(
-    converter: VideoReformatter, decoded: av.VideoFrame, turns: int, size: tuple[int, int], shrink: float
-) -> Pixels:
-    width, height = (round(side * shrink) for side in (size[::-1] if turns % 2 else size))
-    pixels = converter.reformat(decoded, width, height, "rgb24", interpolation="AREA", threads=1).to_ndarray()
-    return cv2.rotate(pixels, _TURNS[turns]) if turns else pixels
+class _View:
+    """How a stream's frames are shown: upright, in square pixels, and black where they are ignored."""
+
+    def __init__(self, first: av.VideoFrame, pixel_aspect: float, ignored: Sequence[Sequence[float]]) -> None:
+        self._turns, self._stored = (
+            round(first.rotation / 90) % 4,
+            (round(first.width * pixel_aspect), first.height),
+        )
+        self.size = self._stored[::-1] if self._turns % 2 else self._stored
+        self._ignored = [
+            np.sort(in_pixels(area, self.size, "area").reshape(2, 2), axis=0) for area in ignored
+        ]
+
+    def pixels(self, converter: VideoReformatter, decoded: av.VideoFrame, shrink: float) -> Pixels:
+        width, height = (round(side * shrink) for side in self._stored)
+        rgb = converter.reformat(
+            decoded, width, height, "rgb24", interpolation="AREA", threads=1
+        ).to_ndarray()
+        if self._turns:
+            rgb = cv2.rotate(rgb, _TURNS[self._turns])
+        elif self._ignored:
+            rgb = rgb.copy()  # an RGB stream's frame is not converted, and the decoder builds the next on it
+        for area in self._ignored:
+            (x1, y1), (x2, y2) = np.rint(area.clip(0) * shrink).astype(int)
+            rgb[y1:y2, x1:x2] = 0
+        return rgb
 
 
 class Video:
@@ -116,24 +136,22 @@ class Video:
             return f"video ends early: at {self.end_s:.1f} s of {self.duration_s:.1f} s"
         return f"video is damaged: read what it holds, up to {self.end_s:.1f} s" if self.damaged else None
 
-    def samples(self, *, start_s: float = 0.0, per_s: float = math.inf) -> Iterator[Sample]:
+    def samples(
+        self, *, start_s: float = 0.0, per_s: float = math.inf, ignored: Sequence[Sequence[float]] = ()
+    ) -> Iterator[Sample]:
         """Yield frames from `start_s` on, at most `per_s` a second. Call it once for each open file."""
         converter, shrinker = VideoReformatter(), VideoReformatter()
-        size, turns, last_s = None, 0, -math.inf
+        view, last_s = None, -math.inf
         for time_s, decoded in self._timed(start_s, per_s):
             if time_s < start_s - 1e-6 or not _is_due(last_s, time_s, per_s):
                 continue
-            if size is None:  # a stream that changes size midway is scaled to its first
-                turns = round(decoded.rotation / 90) % 4
-                size = round(decoded.width * (self.stream.sample_aspect_ratio or 1)), decoded.height
-                size = size[::-1] if turns % 2 else size
+            # A stream that changes size midway is scaled to its first.
+            view = view or _View(decoded, float(self.stream.sample_aspect_ratio or 1), ignored)
             last_s = time_s
-            small = _upright(
-                converter, decoded, turns, size, min(1, (WORKING_PIXELS / math.prod(size)) ** 0.5)
-            )
-            shrink = min(1, MAX_KEPT_SIDE / max(size))
+            small = view.pixels(converter, decoded, min(1, (WORKING_PIXELS / math.prod(view.size)) ** 0.5))
+            shrink = min(1, MAX_KEPT_SIDE / max(view.size))
             width, height = round(decoded.width * shrink), round(decoded.height * shrink)
-            yield Sample(time_s, size, small, shrinker.reformat(decoded, width, height, threads=1), turns)
+            yield Sample(time_s, view.size, small, shrinker.reformat(decoded, width, height, threads=1), view)
 
     def _timed(self, start_s: float, per_s: float) -> Iterator[tuple[float, av.VideoFrame]]:
         flags = av.format.Flags(self.container.format.flags)

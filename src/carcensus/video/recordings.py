@@ -12,10 +12,12 @@ from carcensus.imagery.frame import Capture
 from carcensus.imagery.inputs import Input, local_path
 from carcensus.video import clock
 from carcensus.video.gps import Route, read_gopro, read_gpx
+from carcensus.video.marks import ENDS, read_marks
 from carcensus.video.options import VideoOptions
 from carcensus.video.reader import Video
 
 QUARTER_HOUR_S = 900
+_FIXED_ONLY = ("frames_per_s", "heading_deg", "ignore")
 
 
 @dataclass(frozen=True, slots=True)
@@ -29,6 +31,8 @@ class Recording:
     """Set for a moving camera, in the video's own time."""
     fault: str | None = None
     """Why the file cannot be used."""
+    ignored: Sequence[Sequence[float]] = ()
+    """Rectangles to leave out of the picture."""
 
     def capture_at(self, time_s: float) -> Capture:
         start = self.capture.taken_at
@@ -52,7 +56,13 @@ def recordings(videos: Sequence[Input], options: VideoOptions) -> list[Recording
                     raise
                 found[index] = replace(recording, fault=str(error))
     _refuse_idle_options([each for each in found if each.fault is None], options)
-    return found
+    if options.ignore is None:
+        return found
+    areas = read_marks(options.ignore, "area", sorted({each.camera for each in found}))
+    return [
+        replace(each, ignored=areas.loc[areas["camera"] == each.camera, ENDS].to_numpy().tolist())
+        for each in found
+    ]
 
 
 def _probed(video: Input, options: VideoOptions) -> Recording:
@@ -134,8 +144,9 @@ def _on_track(recording: Recording, track: Route, offset_s: float, *, alone: boo
     route = track.counted_from(clock.epoch_s(start) + offset_s)
     if route.time_s[-1] <= 0 or (recording.duration_s and route.time_s[0] >= duration_s):
         raise InputError(
-            f"video cannot be matched to its GPX track: it begins at {start.astimezone(UTC):%Y-%m-%d %H:%M:%S} "
-            f"UTC, and {span}. Give --start, --timezone or --gpx-offset-s"
+            "video cannot be matched to its GPX track: it begins at "
+            f"{start.astimezone(UTC):%Y-%m-%d %H:%M:%S} UTC, and {span}. "
+            "Give --start, --timezone or --gpx-offset-s"
         )
     return replace(recording, route=route)
 
@@ -146,7 +157,7 @@ def _refuse_idle_options(usable: Sequence[Recording], options: VideoOptions) -> 
     idle = {
         "video with GPS": () if moving else ("spacing_m",),
         "video with a GPX track": () if has_gpx else ("gpx_offset_s",),
-        "video from a fixed camera": ("frames_per_s", "heading_deg") if len(moving) == len(usable) else (),
+        "video from a fixed camera": _FIXED_ONLY if len(moving) == len(usable) else (),
         "video with a start time": () if any(each.capture.taken_at for each in usable) else ("timezone",),
     }
     for subject, names in idle.items():

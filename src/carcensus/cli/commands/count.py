@@ -53,6 +53,8 @@ def _as_text(counts: "Counts", *, with_intervals: bool) -> str:
             shown = table[[when]].join(table.loc[:, "direction":"total"].astype("string").fillna("missing"))
             block.append(shown.assign(filmed=table["coverage"].map("{:.0%}".format)).to_string(index=False))
         block.append("Total: " + ", ".join(f"{total:,} {name}" for name, total in totals.items()))
+        if short := (table["coverage"] < 0.99).sum() // 2:
+            block[-1] += f" ({short:,} of {len(table) // 2:,} intervals not fully filmed)"
         block += [f"Peak hour: {row['total']:,} vehicles from {row[when]}" for _, row in peak.iterrows()]
         blocks.append("\n".join(block))
     return "\n\n".join(blocks)
