@@ -3,7 +3,7 @@
 Each city is a grid of streets in an .osm file, with ten listed pictures a point already in the cache,
 so this measures the planner and no service. Each plan runs in a process of its own.
 
-    python benchmarks/planning.py
+    python -m benchmarks.planning
 """
 
 import json

@@ -1,7 +1,7 @@
 """Time and memory to resume a large survey: `python -m benchmarks.resume [IMAGES...]`.
 
-The survey is simulated: each image has a URL, a position and one car. The scan is given every image again and
-ten new photos, which a stand-in for the networks examines. Each size is resumed in a process of its own.
+The survey is simulated: each image has a URL, a position and one car. The scan is given a Parquet manifest
+of them all, and ten new photos, which a stand-in for the networks examines. Each size has its own process.
 """
 
 import resource
@@ -10,15 +10,14 @@ import tempfile
 import time
 from collections.abc import Iterator
 from concurrent.futures import ProcessPoolExecutor
-from itertools import chain
 from multiprocessing import get_context
 from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.parquet as pq
 
 from carcensus.imagery.frame import Capture
-from carcensus.imagery.inputs import Input, list_inputs
 from carcensus.survey.rows import manifest_stamp
 from tests.survey.standin import paint_folder, quick_scan
 
@@ -46,13 +45,21 @@ def batches(size: int) -> Iterator[dict[str, pa.Table]]:
         yield {"images": pa.table(images), "cars": pa.table({"image_id": ids, "p_car": np.ones(len(ids))})}
 
 
+def simulate(folder: Path, size: int) -> None:
+    survey = quick_scan(paint_folder(folder / "first", [0]), folder / "survey").survey
+    with survey.writing() as writer:
+        writer.append_all(batches(size))
+    listed = survey.batches("images", ["path", "lat", "lon"])
+    with pq.ParquetWriter(folder / "images.parquet", next(listed).schema) as manifest:
+        for batch in listed:
+            manifest.write_batch(batch)
+
+
 def resume(folder: Path, size: int) -> tuple[float, float]:
     """CPU seconds and peak megabytes."""
-    new = list_inputs([paint_folder(folder / "new", range(1, 11))])
+    new = paint_folder(folder / "new", range(1, 11))
     started = time.process_time()
-    summary = quick_scan(
-        chain((Input(url(number), "photo", PLACE) for number in range(size)), new), folder / "survey"
-    )
+    summary = quick_scan([folder / "images.parquet", new], folder / "survey")
     assert (summary.examined, summary.ok) == (10, size + 11)
     return time.process_time() - started, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
 
@@ -62,9 +69,7 @@ def main(sizes: list[int]) -> None:
     for size in sizes:
         with tempfile.TemporaryDirectory() as scratch:
             folder = Path(scratch)
-            survey = quick_scan(paint_folder(folder / "first", [0]), folder / "survey").survey
-            with survey.writing() as writer:
-                writer.append_all(batches(size))
+            simulate(folder, size)
             with ProcessPoolExecutor(1, get_context("spawn")) as process:
                 seconds, megabytes = process.submit(resume, folder, size).result()
         print(f"{size:>12,} {seconds:>8.1f} {1e6 * seconds / size:>8.1f} {megabytes:>8.0f}", flush=True)

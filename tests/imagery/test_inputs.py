@@ -1,15 +1,21 @@
+import contextlib
 import os
 import pickle
 from datetime import datetime, timedelta, timezone
 from pathlib import Path
 
 import fsspec
+import pandas as pd
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
-from carcensus.errors import InputError
-from carcensus.imagery import inputs
+from carcensus.errors import InputError, ServiceError
+from carcensus.imagery import inputs, manifests
 from carcensus.imagery.frame import Capture
 from carcensus.imagery.inputs import Input, list_inputs, read_bytes
+
+CELLS = ["", "", "", "12", "12", "45,5", "a.jpg", "-1", "1e400", "2024-02-30", "2024-01-31T10:00+99:00"]
 
 
 def touch(folder, *names):
@@ -114,8 +120,70 @@ def test_paths_may_count_from_the_working_folder(tmp_path, monkeypatch):
     assert read_bytes(listed(Path("lists"), "path,lat,lon\nphotos/a.jpg,1,2\n")[0]) == b"pixels"
 
 
-def test_a_folder_is_described_by_its_own_manifest(tmp_path):
+def test_a_folder_is_described_by_its_own_manifest(tmp_path, capfd):
     touch(tmp_path, "a.jpg", "b.jpg")
     (tmp_path / "images.csv").write_text("path,lat,lon\nb.jpg,1,2\ndeleted.jpg,3,4\n")
     found = {Path(item.path).name: item.capture.lat for item in list_inputs([tmp_path])}
     assert found == {"b.jpg": 1, "a.jpg": None, "images.csv": None}
+    assert "1 rows of the manifest name no file" in capfd.readouterr().err
+
+
+def test_a_manifest_places_photos_that_are_also_given_on_their_own(tmp_path):
+    touch(tmp_path, "photos/a.jpg")
+    (tmp_path / "places.csv").write_text("path,lat,lon\nphotos/a.jpg,1,2\n")
+    first, _ = list_inputs([tmp_path / "photos", tmp_path / "places.csv"])
+    assert first.capture == Capture(1, 2)
+
+
+@pytest.mark.parametrize("ending", ["", "/", "/images.csv"])
+def test_a_remote_manifest_places_the_photos_beside_it(tmp_path, ending):
+    url = f"memory://{tmp_path.name}"
+    files = {"images.csv": b"path,lat,lon\n./in/a.jpg,1,2\n", "in/a.jpg": b"pixels", "out/survey.json": b"{}"}
+    fsspec.filesystem("memory").pipe({f"{url}/{name}": content for name, content in files.items()})
+    first, *others = list_inputs([url + ending])
+    assert (first, read_bytes(first)) == (Input(f"{url}/in/a.jpg", "photo", Capture(1, 2)), b"pixels")
+    assert [item.path for item in others] == ([] if ending.endswith(".csv") else [f"{url}/images.csv"])
+
+
+def test_a_link_with_a_query_is_a_photo():
+    (item,) = list_inputs(["https://photos.invalid/a.jpg?expires=1"])  # listed without a request
+    assert item.media == "photo"
+
+
+def test_a_store_s_own_errors_stop_the_scan_and_name_the_store(monkeypatch):
+    class NoCredentials(Exception):
+        pass
+
+    def refuse(*_, **__):
+        raise NoCredentials("Unable to locate credentials")
+
+    for method in ("exists", "open"):
+        monkeypatch.setattr(type(fsspec.filesystem("memory")), method, refuse)
+    for attempt in (lambda: list_inputs(["memory://locked"]), lambda: read_bytes("memory://locked/a.jpg")):
+        with pytest.raises(ServiceError, match=r"memory://locked.*Unable to locate credentials"):
+            attempt()
+
+
+@pytest.mark.parametrize("name", ["big.csv", "big.parquet"])
+def test_a_huge_manifest_is_read_in_pieces_with_the_same_result(tmp_path, monkeypatch, name):
+    table = pd.DataFrame({"File": [f"{n:03}.jpg" for n in range(30)], "Lat": 1.5, "Lon": range(30)})
+    table = table.assign(sequence="007", time=pd.Timestamp("2024-01-31 14:30"))
+    expected = listed(tmp_path, table.to_csv(index=False))
+    monkeypatch.setattr(manifests, "MAX_WHOLE_CSV_MB", 0)
+    monkeypatch.setattr(manifests, "PIECE_ROWS", 7)
+    save = pd.DataFrame.to_csv if name.endswith(".csv") else pd.DataFrame.to_parquet
+    save(table, tmp_path / name, index=False)
+    assert list(list_inputs([tmp_path / name])) == expected
+    table.loc[28, "Lat"] = 95
+    save(table, tmp_path / name, index=False)
+    with pytest.raises(InputError, match=r"row 29, column Lat: '95"):
+        list(list_inputs([tmp_path / name]))
+
+
+@given(st.lists(st.lists(st.sampled_from(CELLS) | st.text(max_size=6), min_size=6, max_size=6), max_size=3))
+def test_any_manifest_gives_inputs_or_an_input_error(tmp_path_factory, rows):
+    text = pd.DataFrame(rows, columns=["path", "lat", "lon", "heading", "time", "fov"]).to_csv(index=False)
+    with contextlib.suppress(InputError):
+        for item in listed(tmp_path_factory.getbasetemp(), text):
+            assert item.capture.lat is None or abs(item.capture.lat) <= 90
+            assert item.capture.heading_deg is None or 0 <= item.capture.heading_deg <= 360

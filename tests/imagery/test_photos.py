@@ -5,7 +5,7 @@ import zlib
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 from PIL import Image
 from pillow_heif import register_heif_opener
@@ -86,6 +86,7 @@ def test_a_bad_file_is_refused_with_its_reason(data, reason):
 
 @pytest.mark.filterwarnings("ignore::UserWarning")
 @given(st.lists(st.tuples(st.integers(0, 700), st.integers(0, 255)), max_size=12))
+@example([(44, 1)])
 def test_damaged_headers_give_a_frame_or_an_input_error(damage):
     gps = {1: "N", 2: (1, 2, 3), 3: "E", 4: (4, 5, 6), 17: 9, 7: (1, 2, 3), 29: "2020:01:02"}
     data = bytearray(tagged(gps, {0x9003: "2020:01:02 03:04:05", 0xA405: 26}, xmp=gpano()))

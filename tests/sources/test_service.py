@@ -5,7 +5,7 @@ import pytest
 
 import carcensus
 from carcensus.errors import InputError, ServiceError
-from carcensus.sources import acs, region, stream, streets, us_census
+from carcensus.sources import acs, region, service, stream, streets, us_census
 from carcensus.sources.acs import acs_table
 from carcensus.sources.panoramax import Panoramax
 from carcensus.sources.service import Service, as_json
@@ -22,6 +22,14 @@ def test_calls_keep_the_default_pace(monkeypatch, clock):
     for _ in range(4):
         search()
     assert clock.waits == [2, 2, 2]
+
+
+def test_the_workers_of_a_cluster_keep_the_pace_between_them(monkeypatch, clock):
+    monkeypatch.delenv("CARCENSUS_PANORAMAX_PER_MINUTE")
+    monkeypatch.setattr(service, "_processes", 1)
+    service.share_pace(8)
+    search(), search()
+    assert clock.waits == [16]
 
 
 def test_pauses_double_until_the_service_recovers(services, clock):

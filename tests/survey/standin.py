@@ -97,7 +97,7 @@ def content(survey):
 def start_scan(photos, output, *, delay_s, **options):
     """A scan in a process of its own, to be killed. Forked from a server, it starts in milliseconds."""
     processes = multiprocessing.get_context("forkserver")
-    processes.set_forkserver_preload(["carcensus.survey.scan", __name__])
+    processes.set_forkserver_preload(["pytest", "carcensus.survey.scan", __name__])
     process = processes.Process(
         target=_scan_slowly, args=(photos, output, delay_s, options, dict(os.environ))
     )

@@ -54,6 +54,13 @@ def test_scan_resume_export_and_merge(s3, bucket, tmp_path):
     assert content(merge(summary.survey, tmp_path / "copy")) == content(summary.survey)
 
 
+def test_a_bucket_s_manifest_places_its_photos_and_a_survey_among_them_is_left_out(s3, bucket):
+    s3.pipe(f"{bucket}/images.csv", b"path,lat,lon\nphotos/00001.png,41.5,-93.6\n")
+    for _ in range(2):
+        summary = quick_scan(bucket, f"{bucket}/survey")
+        assert (summary.inputs, summary.ok, summary.unplaced) == (7, 6, 5)
+
+
 def test_of_two_writers_the_later_wins_and_the_survey_stays_whole(s3, bucket):
     earlier = quick_scan(f"{bucket}/photos", f"{bucket}/survey", limit=3).survey
     with earlier.writing():

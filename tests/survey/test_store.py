@@ -13,7 +13,7 @@ from carcensus.survey import commits, rows
 from carcensus.survey.index import KeySet
 from carcensus.survey.schema import CARS, conform
 from carcensus.survey.store import Survey
-from carcensus.survey.writer import Writer
+from carcensus.survey.writer import Writer, _worth_joining
 from carcensus.vision.detections import COLOURS, EMBEDDING_SIZE, TOP_CLASSES, Appearance
 from tests.survey.simulated import add_rows, write_survey
 from tests.survey.standin import small_catalog
@@ -72,6 +72,14 @@ def test_many_commits_leave_few_files_in_order(tmp_path):
     assert len(list(tmp_path.glob("images/*"))) <= 16
     assert len(list(tmp_path.glob("commits/*"))) <= 6
     assert len(pd.read_parquet(tmp_path / "images")) == 82
+
+
+@pytest.mark.parametrize(
+    ("sizes_mb", "count"),
+    [([0.1] * 15, 0), ([0.1] * 16, 16), ([30] + [0.1] * 15, 0), ([20, 5, 5, 5, 5], 4), ([9] * 16, 0)],
+)
+def test_a_join_gives_a_file_of_a_good_size_that_fits_in_memory(sizes_mb, count):
+    assert _worth_joining([{"cars": commits.Shard("", 1, size * 2**20, 0)} for size in sizes_mb]) == count
 
 
 def test_a_second_writer_on_a_disk_is_turned_away(tmp_path):

@@ -1,16 +1,24 @@
 """Manifests: tables that list photos, with where and when each was taken."""
 
 # pathlib is several times slower than os.path, and these paths come by the million.
-# ruff: noqa: PTH100, PTH110, PTH111, PTH118
+# ruff: noqa: PTH110, PTH111, PTH117, PTH118, PTH120
 import os
+import posixpath
 from collections.abc import Iterator, Mapping
 from datetime import timedelta, timezone
+from itertools import chain
 from pathlib import Path
+from typing import BinaryIO
 
 import pandas as pd
+import pyarrow as pa
+import pyarrow.csv
+import pyarrow.parquet
+from fsspec.implementations.local import LocalFileSystem
 
 from carcensus.errors import InputError, require_choice
 from carcensus.imagery.frame import Capture
+from carcensus.imagery.stores import is_url, open_store, reaching
 from carcensus.tables.columns import (
     LATITUDE,
     LONGITUDE,
@@ -20,7 +28,7 @@ from carcensus.tables.columns import (
     parse_times,
     refuse_cell,
 )
-from carcensus.tables.read import read_table
+from carcensus.tables.read import as_text, read_table
 
 ALIASES = {
     "path": ("path", "file_path", "image_path", "file", "filename", "image", "photo", "source_file", "url"),
@@ -38,19 +46,70 @@ ALIASES = {
     "licence": ("licence", "license"),
 }  # fmt: skip
 PANORAMIC = ("spherical", "equirectangular", "panorama", "360", "true", "yes", "1")
+MAX_OFFSET_MIN = 14 * 60
 CHUNK_ROWS = 10_000
+PIECE_ROWS = 200_000
+MAX_WHOLE_CSV_MB = 200
+"""No spreadsheet saves a larger file, so it needs no tidying, and can be read a piece at a time."""
 
 
-def read_manifest(path: Path, columns: Mapping[str, str]) -> Iterator[tuple[str, Capture]]:
-    """Check a whole manifest now, then yield each row's absolute path or URL and its facts.
+def read_manifest(path: str, columns: Mapping[str, str]) -> Iterator[tuple[str, Capture]]:
+    """Check a manifest now (the start of a huge one), then yield each row's path or URL and its facts.
 
     `columns` maps the names in ALIASES to the table's own, where those cannot be guessed.
     """
     for role in columns:
         require_choice("a manifest column", role, ALIASES)
-    table = read_table(path, expect=[*columns.values(), *ALIASES["path"], *ALIASES["lat"], *ALIASES["lon"]])
-    facts = _facts(table, columns)
-    return _rows(facts, _base_folder(path, facts["path"]))
+    expected = [*columns.values(), *ALIASES["path"], *ALIASES["lat"], *ALIASES["lon"]]
+    pieces = (_facts(table, columns) for table in _pieces(path, expected))
+    first = next(pieces, None)
+    if first is None:
+        return iter([])
+    folder = _base_folder(path, first["path"])
+    return (row for facts in chain([first], pieces) for row in _rows(facts, folder))
+
+
+def _pieces(path: str, expected: list[str]) -> Iterator[pd.DataFrame]:
+    """The table as text, in pieces where its format allows, so that memory stays flat."""
+    store, location = open_store(path) if is_url(path) else (LocalFileSystem(), path)
+    with reaching(path):
+        if not store.exists(location):
+            raise InputError(f"{path} does not exist")
+        is_parquet = path.lower().endswith(".parquet")
+        if not (
+            is_parquet or (path.lower().endswith(".csv") and store.size(location) > MAX_WHOLE_CSV_MB * 1e6)
+        ):
+            yield read_table(path, expect=expected)
+            return
+        rows_before = 0
+        try:
+            with store.open(location) as file:
+                for batch in _parquet_batches(file) if is_parquet else _csv_batches(file):
+                    table = as_text(pa.table(batch))
+                    table.index += rows_before
+                    table.attrs["source"] = path
+                    rows_before += len(table)
+                    yield table
+        except pa.ArrowInvalid as error:
+            rule = (
+                f". Over {MAX_WHOLE_CSV_MB} MB, it must be comma-separated UTF-8 that starts with its header"
+            )
+            raise InputError(f"{path}: {error}{'' if is_parquet else rule}") from error
+
+
+def _parquet_batches(file: BinaryIO) -> Iterator[pa.RecordBatch]:
+    return pyarrow.parquet.ParquetFile(file, pre_buffer=False).iter_batches(PIECE_ROWS)
+
+
+def _csv_batches(file: BinaryIO) -> Iterator[pa.RecordBatch]:
+    names = pyarrow.csv.read_csv(pa.BufferReader(file.readline(2**20))).column_names
+    as_written = pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string()))
+    # Arrow's own streaming reader reads dozens of blocks ahead.
+    while block := file.read(100 * PIECE_ROWS) + file.readline(2**20):
+        table = pyarrow.csv.read_csv(
+            pa.BufferReader(block), pyarrow.csv.ReadOptions(column_names=names), convert_options=as_written
+        )
+        yield from table.combine_chunks().to_batches()
 
 
 def _facts(table: pd.DataFrame, columns: Mapping[str, str]) -> pd.DataFrame:
@@ -70,6 +129,8 @@ def _facts(table: pd.DataFrame, columns: Mapping[str, str]) -> pd.DataFrame:
     # Several services write -1 for an unknown heading.
     facts["heading"] = parse_numbers(cells["heading"], grouped=False).replace(-1, float("nan")) % 360
     facts[["taken_at", "utc_offset_min"]] = parse_times(_time_cells(table, cells["time"], "time" in chosen))
+    if (wrong := (facts["utc_offset_min"].abs() > MAX_OFFSET_MIN).fillna(False).astype(bool)).any():
+        refuse_cell(cells["time"], wrong, "is further from UTC than any time zone")
     facts["fov"] = parse_numbers(cells["fov"], grouped=False)
     facts["fov"] = facts["fov"].mask(cells["projection"].str.lower().isin(PANORAMIC), 360)
     wrong = (facts["fov"] <= 0) | (facts["fov"] > 360)
@@ -86,9 +147,11 @@ def _time_cells(table: pd.DataFrame, times: pd.Series, chosen: bool) -> pd.Serie
     return (table[date] + " " + times).fillna(table[date]).rename(date)
 
 
-def _base_folder(manifest: Path, paths: pd.Series) -> str:
+def _base_folder(manifest: str, paths: pd.Series) -> str:
     """Paths count from the manifest's folder, unless they exist only from the working folder."""
-    folders = [os.path.abspath(manifest.parent), str(Path.cwd())]
+    if is_url(manifest):
+        return posixpath.dirname(manifest)
+    folders = [os.path.dirname(manifest), str(Path.cwd())]
     sample = [path for path in paths[:100] if "://" not in path]
     found = (folder for folder in folders if any(os.path.exists(_joined(folder, path)) for path in sample))
     return next(found, folders[0])
@@ -97,6 +160,9 @@ def _base_folder(manifest: Path, paths: pd.Series) -> str:
 def _joined(folder: str, path: str) -> str:
     if "://" in path:
         return path
+    if is_url(folder) and not os.path.isabs(path):
+        scheme, _, rest = folder.partition("://")
+        return f"{scheme}://" + posixpath.normpath(posixpath.join(rest, path.replace("\\", "/")))
     joined = os.path.join(folder, os.path.expanduser(path))
     if "\\" in path and not os.path.exists(joined):
         joined = os.path.join(folder, path.replace("\\", "/"))

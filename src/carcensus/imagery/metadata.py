@@ -2,7 +2,6 @@
 
 import math
 import re
-import struct
 from collections.abc import Mapping
 from datetime import UTC, datetime, timedelta, timezone
 from typing import Any
@@ -17,7 +16,6 @@ FIRST_YEAR = 1981
 """A clock that was never set reads 1970, and a GPS receiver with no fix reads 1980."""
 
 Tags = Mapping[int, Any]
-_DAMAGED = (OSError, ValueError, TypeError, SyntaxError, struct.error)
 _GPANO = re.compile(r"""GPano:(\w{1,40})(?:\s{0,9}=\s{0,9}["']|>)\s{0,99}([^"'<\s]{1,40})""")
 
 
@@ -78,7 +76,7 @@ def _directory(image: Image.Image, directory: IFD | None) -> Tags:
         return (
             {Base.Orientation: exif.get(Base.Orientation)} if directory is None else exif.get_ifd(directory)
         )
-    except _DAMAGED:
+    except Exception:  # noqa: BLE001 (Pillow raises whatever its parser trips over)
         return {}
 
 

@@ -2,7 +2,6 @@
 
 import io
 import math
-import struct
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -31,7 +30,6 @@ _TURNS = {
     7: Image.Transpose.TRANSVERSE,
     8: Image.Transpose.ROTATE_90,
 }
-_DECODER_ERRORS = (OSError, ValueError, TypeError, SyntaxError, EOFError, RuntimeError, struct.error)
 
 
 def load_frame(data: bytes, *, capture: Capture | None = None, max_side: int | None = 2048) -> Frame:
@@ -90,7 +88,9 @@ def _opened(data: bytes) -> Iterator[Image.Image]:
         raise InputError(f"the image is over the limit of {MAX_MEGAPIXELS} megapixels") from None
     except UnidentifiedImageError:
         raise InputError("not a JPEG, PNG, WebP, TIFF, HEIC or BMP image, or its header is damaged") from None
-    except _DECODER_ERRORS as error:
+    except MemoryError:
+        raise
+    except Exception as error:  # Pillow raises whatever its parser trips over
         cause = "truncated" if "truncated" in str(error).lower() else f"damaged: {str(error).strip()}"
         raise InputError(f"the image is {cause}") from error
 

@@ -33,6 +33,7 @@ KEPT_DAYS = 30
 _next_turns: dict[str, float] = {}
 _answered: set[str] = set()
 _lock = threading.Lock()
+_processes = 1
 
 
 class Refusal(ServiceError):
@@ -124,8 +125,14 @@ class Service:
         with _lock:
             now = time.monotonic()
             turn = max(now, _next_turns.get(self.name, now))
-            _next_turns[self.name] = turn + 60 / self.per_minute
+            _next_turns[self.name] = turn + 60 * _processes / self.per_minute
         time.sleep(turn - now)
+
+
+def share_pace(processes: int) -> None:
+    """Say that this process is one of several, so that together they keep each service's pace."""
+    global _processes  # noqa: PLW0603
+    _processes = processes
 
 
 def as_bytes(response: httpx.Response) -> bytes:

@@ -10,8 +10,9 @@ from typing import TypeVar
 
 from carcensus import progress
 from carcensus.imagery.inputs import Input
+from carcensus.imagery.stores import is_url
 from carcensus.parallel import map_in_order
-from carcensus.survey.examine import file_stamp, identified, is_url
+from carcensus.survey.examine import file_stamp, identified
 from carcensus.survey.index import DUPLICATE, OK, WORTH_RETRYING, KeySet, Known, key_of, keys_of
 from carcensus.survey.recorder import Recorder
 from carcensus.survey.rows import Source, manifest_stamp

@@ -15,7 +15,9 @@ from unittest import mock
 
 from carcensus.errors import CarcensusError, InputError, ServiceError
 from carcensus.imagery.inputs import Input
+from carcensus.imagery.stores import is_url
 from carcensus.parallel import usable_cores
+from carcensus.sources import service
 from carcensus.survey import examine
 from carcensus.survey.backlog import chunks
 from carcensus.survey.examine import Examiner, Outcome
@@ -52,7 +54,7 @@ def examine_on_ray(
                 )
             results = dataset.map(
                 _Worker,
-                fn_constructor_args=(shared, attempts),
+                fn_constructor_args=(shared, attempts, actors),
                 # A pool that may shrink goes on when a node is lost for good.
                 compute=ray.data.ActorPoolStrategy(
                     min_size=1, max_size=actors, initial_size=actors, max_tasks_in_flight_per_actor=2
@@ -148,9 +150,10 @@ class _Attempts:
 
 
 class _Worker:
-    def __init__(self, shared: list[Any], attempts: Any) -> None:
+    def __init__(self, shared: list[Any], attempts: Any, actors: int) -> None:
         import ray
 
+        service.share_pace(actors)
         self._get = ray.get
         self._examiner: Examiner = ray.get(shared[0])
         self._attempts = attempts
@@ -164,9 +167,7 @@ class _Worker:
                 self._examiner.prove_models()  # dying as the models load is no photo's fault
                 result = [self._examine_alone(photo) for photo in photos]
             else:
-                result = list(
-                    examine.on_threads(photos, self._examiner, read_ahead=examine.is_url(photos[0].path))
-                )
+                result = list(examine.on_threads(photos, self._examiner, read_ahead=is_url(photos[0].path)))
         except (CarcensusError, OSError) as error:
             result = error  # raised by the driver as it is, where Ray would wrap it in a traceback
         self._attempts.finish.remote(task)

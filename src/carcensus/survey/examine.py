@@ -8,11 +8,13 @@ from pathlib import Path
 
 import fsspec
 from PIL import Image
+from threadpoolctl import threadpool_limits
 
 from carcensus.errors import CarcensusError, InputError
 from carcensus.imagery.frame import Frame
 from carcensus.imagery.inputs import Input, local_path, read_bytes
 from carcensus.imagery.photos import load_frame
+from carcensus.imagery.stores import is_url, reaching
 from carcensus.parallel import map_in_order
 from carcensus.survey.index import KeySet, key_of
 from carcensus.survey.models import Models
@@ -23,10 +25,6 @@ Outcome = tuple[Source, Rows | None]
 
 DOWNLOAD_THREADS = 8
 _MEDIA = {"photo": "photo", "video": "footage"}
-
-
-def is_url(path: str) -> bool:
-    return "://" in path and not path.startswith("file:///")
 
 
 def file_stamp(path: str) -> int | None:
@@ -43,7 +41,10 @@ def file_stamp(path: str) -> int | None:
 def identified(item: Input) -> Source:
     """`item` with the id of its content, read in pieces since it may be a video."""
     stamp = file_stamp(item.path)
-    with fsspec.open(item.path) if is_url(item.path) else Path(local_path(item.path)).open("rb") as file:
+    with (
+        reaching(item.path),
+        fsspec.open(item.path) if is_url(item.path) else Path(local_path(item.path)).open("rb") as file,
+    ):
         return Source(item, hashlib.file_digest(file, "sha256").hexdigest()[:ID_DIGITS], stamp)
 
 
@@ -113,9 +114,10 @@ def on_threads(
 ) -> Generator[Outcome, None, None]:
     """The outcome of each photo, in order. `read_ahead` keeps the cores busy while photos download."""
     workers = examiner.models.options["workers"]
-    if read_ahead:
-        yield from map_in_order(
-            examiner, map_in_order(fetch, photos, workers=DOWNLOAD_THREADS), workers=workers
-        )
-    else:
-        yield from map_in_order(lambda photo: examiner(fetch(photo)), photos, workers=workers)
+    # Each core has a photo of its own. NumPy's idle threads would spin on the other cores between products.
+    with threadpool_limits(1, "blas"):
+        if read_ahead:
+            fetched = map_in_order(fetch, photos, workers=DOWNLOAD_THREADS)
+            yield from map_in_order(examiner, fetched, workers=workers)
+        else:
+            yield from map_in_order(lambda photo: examiner(fetch(photo)), photos, workers=workers)

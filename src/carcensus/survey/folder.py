@@ -6,10 +6,10 @@ import uuid
 from contextlib import suppress
 from pathlib import Path
 
-import fsspec
 from fsspec.implementations.local import LocalFileSystem
 
-from carcensus.errors import InputError, StorageError, require_extra
+from carcensus.errors import StorageError
+from carcensus.imagery.stores import open_store, reaching
 
 SCRATCH_SUFFIX = ".part"
 
@@ -19,13 +19,8 @@ class Folder:
 
     def __init__(self, location: str | Path) -> None:
         location = str(location)
-        if location.startswith("s3://"):
-            require_extra("s3", "s3fs", "A survey on S3")
         if "://" in location:
-            try:
-                self.fs, self.root = fsspec.url_to_fs(location)
-            except (ImportError, ValueError) as error:
-                raise InputError(f"cannot open {location}: {error}") from error
+            self.fs, self.root = open_store(location)
         else:
             self.fs, self.root = LocalFileSystem(), Path(location).expanduser().resolve().as_posix()
         self.is_local = isinstance(self.fs, LocalFileSystem)
@@ -38,7 +33,8 @@ class Folder:
         """The bytes in each entry of a subfolder as it is now, by name from the root."""
         self.fs.invalidate_cache()
         try:
-            entries = self.fs.ls(self.path(subfolder), detail=True)
+            with reaching(self.location):
+                entries = self.fs.ls(self.path(subfolder), detail=True)
         except FileNotFoundError:
             return {}
         return {
@@ -46,7 +42,8 @@ class Folder:
         }
 
     def read(self, name: str) -> bytes:
-        return self.fs.cat_file(self.path(name))
+        with reaching(self.location):
+            return self.fs.cat_file(self.path(name))
 
     def write(self, name: str, data: bytes, *, exclusive: bool = False) -> None:
         """Store a file durably. If `exclusive`, raise FileExistsError where it holds something else."""
@@ -54,10 +51,10 @@ class Folder:
             if self.is_local:
                 _write_durably(Path(self.path(name)), data, exclusive=exclusive)
             else:
-                self.fs.pipe_file(self.path(name), data, mode="create" if exclusive else "overwrite")
+                with reaching(self.location):
+                    self.fs.pipe_file(self.path(name), data, mode="create" if exclusive else "overwrite")
         except OSError as error:
-            self.fs.invalidate_cache()
-            if not (exclusive and self.fs.exists(self.path(name))):
+            if not (exclusive and name in self.sizes(posixpath.dirname(name))):
                 raise StorageError(
                     f"cannot write to {self.location}: {error.strerror or error}. Nothing committed is "
                     "lost: run the command again once there is room and permission"
@@ -67,7 +64,7 @@ class Folder:
                 raise FileExistsError(name) from error
 
     def remove(self, name: str) -> None:
-        with suppress(FileNotFoundError):
+        with suppress(FileNotFoundError), reaching(self.location):
             self.fs.rm_file(self.path(name))
 
 

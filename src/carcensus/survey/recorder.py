@@ -9,12 +9,15 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from carcensus.imagery.inputs import local_path
-from carcensus.survey.examine import Outcome, duplicate, is_url
+from carcensus.imagery.stores import is_url
+from carcensus.survey.examine import Outcome, duplicate
 from carcensus.survey.index import Index, key_of
 from carcensus.survey.rows import Rows, Source, capture_columns, images_table, manifest_stamp
 from carcensus.survey.writer import Writer
 
 COMMIT_INTERVAL_S = 5.0
+BATCHES_TO_DOUBLE_INTERVAL = 2_000
+"""A record lists every batch, so a survey of millions is committed less often."""
 MAX_PENDING = 20_000
 
 Edits = dict[str, dict[str, Any] | None]
@@ -131,7 +134,8 @@ class Recorder:
 
     def _commit_if_due(self) -> None:
         self._pending += 1
-        if self._pending >= MAX_PENDING or time.monotonic() - self._committed_at >= COMMIT_INTERVAL_S:
+        interval_s = COMMIT_INTERVAL_S * (1 + len(self._writer.state.batches) / BATCHES_TO_DOUBLE_INTERVAL)
+        if self._pending >= MAX_PENDING or time.monotonic() - self._committed_at >= interval_s:
             self.commit()
 
 

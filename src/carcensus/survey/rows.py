@@ -7,6 +7,7 @@ import zlib
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from datetime import timedelta
+from functools import cache
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -44,8 +45,8 @@ class Rows:
     """Rows that are committed together or not at all."""
 
     images: list[dict[str, Any]]
-    cars: pa.Table = field(default_factory=CARS.empty_table)
-    tracks: pa.Table = field(default_factory=TRACKS.empty_table)
+    cars: pa.Table = field(default_factory=cache(CARS.empty_table))
+    tracks: pa.Table = field(default_factory=cache(TRACKS.empty_table))
 
 
 def content_id(data: bytes) -> str:

@@ -5,7 +5,7 @@ so two of them cannot interleave even on a store with no locks. On a disk a lock
 """
 
 import uuid
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext
 
 import pyarrow as pa
@@ -21,7 +21,8 @@ from carcensus.survey.schema import TABLES, conform
 
 LOCK_NAME = ".lock"
 JOINED_BATCHES = 16
-MAX_JOINED_BYTES = 128 * 2**20
+MAX_JOINED_BYTES = 32 * 2**20
+"""A join is done in memory."""
 ALWAYS_VERIFIED_BYTES = 256 * 2**20
 
 
@@ -86,12 +87,8 @@ class Writer:
 
     def join_small_batches(self) -> None:
         """Frequent commits would leave a file every few seconds, so fold the newest into one."""
-        while len(self.state.batches) - self._pinned >= JOINED_BATCHES:
-            kept, newest = self.state.batches[:-JOINED_BATCHES], self.state.batches[-JOINED_BATCHES:]
-            sizes = [sum(shard.size for shard in batch.values()) for batch in newest]
-            # Growing fourfold at least, a row is rewritten only a few times in its life.
-            if not 4 * max(sizes) <= sum(sizes) <= MAX_JOINED_BYTES:
-                return
+        while count := _worth_joining(self.state.batches[self._pinned :][-JOINED_BATCHES:]):
+            kept = self.state.batches[:-count]
             positions = range(len(kept), len(self.state.batches))
             tables = {name: pa.concat_tables(self.read(at, name) for at in positions) for name in TABLES}
             self._commit((*kept, self._write_batch(tables)))
@@ -187,3 +184,16 @@ class Writer:
     def _remove_shards(self, commit: Commit, *, but: Commit) -> None:
         for shard in set(commit.shards()) - set(but.shards()):
             self.folder.remove(shard.name)
+
+
+def _worth_joining(batches: Sequence[Batch]) -> int:
+    """How many of the last batches to join: many small ones, or enough to make a file of a good size."""
+    total = largest = 0
+    for count, batch in enumerate(reversed(batches), 1):
+        size = sum(shard.size for shard in batch.values())
+        total, largest = total + size, max(largest, size)
+        enough = count == JOINED_BATCHES or 2 * total >= MAX_JOINED_BYTES
+        # Growing fourfold at least, a row is rewritten only a few times in its life.
+        if enough and 4 * largest <= total <= MAX_JOINED_BYTES:
+            return count
+    return 0

@@ -41,7 +41,7 @@ class Demo:
         cars, counted = self.cars, self.study.census.attrs["overall"]["n_vehicles"]
         lines = [
             "This street is drawn, not photographed. It shows that carcensus works on this machine, and says",
-            "nothing of its accuracy on real cars. The drawn cars have no make, age or price: those are guesses.",
+            "nothing of its accuracy on real cars. Drawn cars have no make, age or price: those are guesses.",
             "",
             f"Drew {len(cars)} cars in {len(self.street.photos)} photos, some of them twice. "
             f"Found {cars.found.sum()} of them; the census counts {counted:.0f}.",

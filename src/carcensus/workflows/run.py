@@ -21,9 +21,10 @@ from carcensus.sources.plan import Plan
 from carcensus.survey.folder import Folder
 from carcensus.survey.scan import ScanSummary, scan
 from carcensus.tables.write import read_metadata, write_table
+from carcensus.web.choice import CENSUS_MAP
 from carcensus.web.report import report
 
-CENSUS_MAP, CENSUS_TABLE, REPORT = "census.gpkg", "census.csv", "report.html"
+CENSUS_TABLE, REPORT = "census.csv", "report.html"
 WAYS_TO_NAME_A_PLACE = ("place", "box", "polygon", "streets")
 
 
@@ -69,6 +70,8 @@ def run(
     device: str = "cpu",
     columns: Mapping[str, str] | None = None,
     limit: int | None = None,
+    workers: int | None = None,
+    ray: str | None = None,
     **fetch_options: Any,
 ) -> Study:
     """Scan `inputs` into the survey at `output`, and write its census and report there. Resumes when rerun.
@@ -104,6 +107,8 @@ def run(
         device=device,
         columns=columns,
         limit=limit,
+        workers=workers,
+        ray=ray,
     )
     with tempfile.TemporaryDirectory() as scratch:  # the survey may be on a store that is not a disk
         table = census(ledger.survey, areas=areas, id_column=id_column, output=Path(scratch, CENSUS_MAP))

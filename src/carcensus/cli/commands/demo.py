@@ -1,3 +1,5 @@
+"""`carcensus demo`."""
+
 from pathlib import Path
 from typing import Annotated
 

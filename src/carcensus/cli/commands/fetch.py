@@ -7,6 +7,7 @@ from typing import Annotated, Any
 import typer
 
 import carcensus
+from carcensus.cli.commands.scan import stopping_cleanly
 from carcensus.cli.options import Json
 
 
@@ -75,5 +76,6 @@ def command(
     which = given(
         source=source, since=since, until=until, kind=kind, limit=limit, google_agreement=google_agreement
     )
-    result = carcensus.fetch(output, **where, **which, plan=plan, links=links, coverage=coverage)
+    with stopping_cleanly():
+        result = carcensus.fetch(output, **where, **which, plan=plan, links=links, coverage=coverage)
     typer.echo(json.dumps(result.to_dict()) if as_json else str(result))

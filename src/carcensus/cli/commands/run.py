@@ -8,11 +8,11 @@ import carcensus
 from carcensus.cli import options
 from carcensus.cli.commands import fetch
 from carcensus.cli.commands.census import IdColumn
-from carcensus.cli.commands.scan import Columns, parse_columns, stopping_cleanly
+from carcensus.cli.commands.scan import Columns, Output, Ray, Workers, parse_columns, stopping_cleanly
 
 
 def command(
-    output: Annotated[str, Option("--output", "-o", metavar="SURVEY", help="The survey to make or add to.")],
+    output: Output,
     inputs: Annotated[
         list[str] | None,
         Argument(metavar="INPUT", help="Folders, photos, videos or a manifest. Or give --place."),
@@ -27,6 +27,8 @@ def command(
     device: options.Device = "cpu",
     column: Columns = None,
     limit: fetch.Limit = None,
+    workers: Workers = None,
+    ray: Ray = None,
     place: fetch.Place = None,
     box: fetch.Box = None,
     polygon: fetch.Polygon = None,

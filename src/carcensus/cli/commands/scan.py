@@ -17,6 +17,11 @@ Columns = Annotated[
     list[str] | None,
     Option("--column", metavar="FIELD=NAME", help="A manifest's name for a column, as in lat=Y."),
 ]
+Output = Annotated[str, Option("--output", "-o", metavar="SURVEY", help="The survey to make or add to.")]
+Workers = Annotated[
+    int | None, Option(metavar="N", help="Photos scanned at once.", show_default="one a core")
+]
+Ray = Annotated[str | None, Option(metavar="local|ADDRESS", help="Scan on a Ray cluster.")]
 
 
 def _video(metavar: str, text: str, default: str | bool = False) -> typer.models.OptionInfo:
@@ -25,7 +30,7 @@ def _video(metavar: str, text: str, default: str | bool = False) -> typer.models
 
 def command(
     inputs: options.Inputs,
-    output: Annotated[str, Option("--output", "-o", metavar="SURVEY", help="The survey to make or add to.")],
+    output: Output,
     quality: options.Quality = None,
     fleet: options.Fleet = None,
     model: options.Model = None,
@@ -34,10 +39,8 @@ def command(
     cropped: options.Cropped = False,
     column: Columns = None,
     limit: Annotated[int | None, Option(metavar="N", help="Scan N photos and estimate the rest.")] = None,
-    workers: Annotated[
-        int | None, Option(metavar="N", help="Photos scanned at once.", show_default="one a core")
-    ] = None,
-    ray: Annotated[str | None, Option(metavar="local|ADDRESS", help="Scan on a Ray cluster.")] = None,
+    workers: Workers = None,
+    ray: Ray = None,
     verify: Annotated[
         bool, Option("--verify", help="Check every stored byte, and redo what is damaged.")
     ] = False,
@@ -53,12 +56,15 @@ def command(
     spacing_m: Annotated[float | None, _video("M", "Distance between dashcam frames.", "10")] = None,
     frames_per_s: Annotated[float | None, _video("N", "Frames of a fixed camera to follow.", "10")] = None,
     first_s: Annotated[float | None, _video("S", "Read only the start of each file, for now.")] = None,
+    ignore: Annotated[
+        str | None, _video("X1,Y1,X2,Y2|FILE", "A part of the picture to leave out, or a table of them.")
+    ] = None,
 ) -> None:
     """Find the vehicles in photos or video and store them. Run it again to resume or add."""
     from carcensus.video.options import VideoOptions
 
     video = VideoOptions(
-        camera, start, timezone, heading_deg, gpx, gpx_offset_s, spacing_m, frames_per_s, first_s
+        camera, start, timezone, heading_deg, gpx, gpx_offset_s, spacing_m, frames_per_s, first_s, ignore
     )
     with stopping_cleanly():
         summary = carcensus.scan(
@@ -82,13 +88,15 @@ def command(
 
 @contextmanager
 def stopping_cleanly() -> Iterator[None]:
-    """Treat a job scheduler's stop like Ctrl-C, on which a scan commits what is done."""
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    """Treat a job scheduler's stop like Ctrl-C, on which a scan or a download keeps what is done."""
+    usual = signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         yield
     except KeyboardInterrupt:
-        typer.echo("Stopped. What was scanned is kept, and the same command carries on from there.", err=True)
+        typer.echo("Stopped. What was done is kept, and the same command carries on from there.", err=True)
         raise typer.Exit(130) from None
+    finally:
+        signal.signal(signal.SIGTERM, usual)
 
 
 def parse_columns(pairs: list[str] | None) -> dict[str, str] | None:

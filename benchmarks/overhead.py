@@ -1,0 +1,83 @@
+"""Where a scan's time goes: starting up, and each stage of a small photo, large photos and a panorama.
+
+python -m benchmarks.overhead
+
+Stages are in core-ms, the least of three runs of the scan's own code on one worker. The large JPEG is
+cut from the panorama, so that it holds real detail and cars.
+"""
+
+import tempfile
+import time
+from collections import Counter
+from collections.abc import Callable
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any
+from unittest import mock
+
+import pandas as pd
+from PIL import Image
+
+from benchmarks import datasets
+from benchmarks.speed import command, typical
+from carcensus.imagery import panorama
+from carcensus.imagery.inputs import Input
+from carcensus.survey import examine
+from carcensus.survey.index import KeySet
+from carcensus.survey.models import Models
+
+
+def stages(examiner: examine.Examiner, photo: Path) -> dict[str, float]:
+    recogniser, spent = examiner.models(), Counter[str]()
+    steps = {
+        "read and hash": (examine, "fetch"),
+        "decode": (examine, "load_frame"),
+        "views": (panorama, "views"),
+        "detector": (recogniser.detector, "detect"),
+        "crops": (recogniser, "crop"),
+        "encoder": (recogniser.encoder, "embed"),
+        "heads": (recogniser, "appraise"),
+        "rows and thumbnails": (examine, "car_rows"),
+    }
+
+    def timed(name: str, work: Callable) -> Callable:
+        def run(*arguments: Any, **options: Any) -> Any:
+            started = time.process_time()
+            result = work(*arguments, **options)
+            spent[name] += 1000 * (time.process_time() - started)
+            return result
+
+        return run
+
+    with ExitStack() as patches:
+        for name, (owner, attribute) in steps.items():
+            patches.enter_context(mock.patch.object(owner, attribute, timed(name, getattr(owner, attribute))))
+        _, rows = timed("all", lambda: examiner(examine.fetch(Input(str(photo)))))()
+    described = len(rows.cars["embedding"].drop_null())
+    return {name: spent[name] for name in [*steps, "all"]} | {"vehicles described": described}
+
+
+def main() -> None:
+    data = datasets.parser(__doc__).parse_args().data
+    sphere = data / "geo-panoramas" / "stra_3_1.jpg"
+    small = typical(datasets.dev_frames(data / "street-bdd"), 1)[0].path
+    examiner = examine.Examiner(Models(None, workers=1), KeySet(), cropped=False)
+    with tempfile.TemporaryDirectory() as scratch:
+        large = Path(scratch, "large.jpg")
+        Image.open(sphere).crop((0, 1400, 4032, 4424)).save(large, quality=92)
+        photos = {
+            "1280x720 JPEG": small,
+            "12 MP JPEG": large,
+            "12 MP HEIC": data / "geo-phone-exif" / "IMG_5195.HEIC",
+            "11000x5500 panorama": sphere,
+        }
+        runs = {name: pd.DataFrame(stages(examiner, path) for _ in range(3)) for name, path in photos.items()}
+        print(
+            pd.DataFrame({name: times.min() for name, times in runs.items()}).round().astype(int).to_string()
+        )
+        for name in ("one photo", "nothing left to do"):
+            print(f"scan, {name}: {command('scan', small, '-o', Path(scratch, 'survey'))['seconds']:.1f} s")
+
+
+if __name__ == "__main__":
+    main()
