@@ -1,5 +1,7 @@
+import geopandas as gpd
 import numpy as np
 import pytest
+import shapely
 
 import carcensus
 from carcensus.analysis.audit import audit_order
@@ -11,9 +13,9 @@ from tests.survey.standin import small_catalog
 PLACE = {"path": "", "time_s": None, "x1": 500, "y1": 300, "x2": 700, "y2": 420}
 
 
-def survey_of(path, classes):
+def survey_of(path, classes, **images):
     """Classes 0 to 3 are of Make0, and 4 to 7 of Make1."""
-    images = {"lat": 50 + np.arange(len(classes)) / 2000, "lon": 8.0}
+    images |= {"lat": 50 + np.arange(len(classes)) / 2000, "lon": 8.0}
     cars = {"image": range(len(classes)), "class_index": classes}
     return write_survey(path, images, cars, catalog=small_catalog(), embeddings=None)
 
@@ -37,6 +39,22 @@ def test_accuracy_by_hand(tmp_path):
     assert table["n"].to_dict() == {"make": 4, "model": 4, "body": 1, "colour": 2}
     assert table["accuracy"].to_dict() == {"make": 0.5, "model": 0.25, "body": 0, "colour": 0.5}
     assert table.loc["make", ["low", "high"]].tolist() == pytest.approx([0.15, 0.85], abs=0.001)
+
+
+def test_accuracy_is_split_by_camera_and_by_income(tmp_path):
+    survey = survey_of(tmp_path / "s", [0] * 6, width=[1280] * 4 + [4000] * 2)
+    for row, make in enumerate([1, 1, 1, 0, 0, 0]):
+        label(survey, row, make=f"Make{make}")
+    strips = [shapely.box(7, south - 0.00025, 9, south + 0.00075) for south in (50, 50.001, 50.002)]
+    areas = gpd.GeoDataFrame({"Income": ["20,000", "50,000", "90,000"]}, geometry=strips, crs=4326)
+    table = carcensus.audit(survey, areas=areas, bands_of="income").accuracy.query("attribute == 'make'")
+    assert table.set_index("subset")["accuracy"].filter(regex="photo|third").to_dict() == {
+        "photo at 1280×720 px": 0.25,
+        "photo at 4000×720 px": 1,
+        "lowest third of areas by income": 0,
+        "middle third of areas by income": 0.5,
+        "highest third of areas by income": 1,
+    }
 
 
 def test_an_audit_removes_a_planted_bias_from_the_census(tmp_path):

@@ -58,12 +58,12 @@ def _districts(land, count, rng):
 
 @cache
 def drawn_thumbnail(body, colour):
-    canvas, view = np.full((180, 320, 3), (150, 152, 155), np.uint8), render.Viewpoint(0, 380, (320, 180))
+    canvas, view = np.full((260, 320, 3), (150, 152, 155), np.uint8), render.Viewpoint(0, 380, (320, 260))
     car = render.ParkedCar(
         body if body in shapes.BODIES else "van" if body == "minivan" else "coupe", colour, 0, 9, 35
     )
     x1, y1, x2, y2 = render.draw_car(canvas, car, view)
-    return thumbnail(Image.fromarray(canvas).crop((x1 - 6, y1 - 6, x2 + 6, y2 + 6)))
+    return thumbnail(Image.fromarray(canvas).crop((x1 - 6, y1 - 25, x2 + 6, y2 + 25)))
 
 
 def _classes(catalog, richness, rng):
@@ -100,6 +100,8 @@ def write_city(path, n_cars, n_areas, *, drawn=False, embeddings=None, seed=0):
         days, hours = rng.integers(0, 1000, len(xy)), rng.normal(13, 2.6, len(xy)).clip(6, 20)
         taken_at = pd.Timestamp("2022-09-01") + pd.to_timedelta(24 * days + hours, unit="h")
         images = {"lat": lat, "lon": lon, "taken_at": taken_at, "creator": "Simulated data", "licence": "CC0"}
+        # As unordered as real hashes, so that looking one up is no easier.
+        images["image_id"] = [f"{number:016x}" for number in rng.integers(2**63, size=len(xy))]
         image = np.arange(len(xy)).repeat(CARS_PER_PHOTO)
         cars = pd.DataFrame({"image": image, "class_index": _classes(catalog, wealth(xy)[image], rng)})
         cars["colour"] = rng.choice(list(PAINTS), len(cars), p=np.divide(list(PAINTS.values()), 100))

@@ -8,9 +8,12 @@ from pathlib import Path
 
 import httpx
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 from PIL import Image
 
 import carcensus
+from carcensus.errors import InputError
 from carcensus.survey.rows import content_id
 from carcensus.web import shelf
 from tests.survey.simulated import add_rows, write_survey
@@ -75,9 +78,65 @@ def test_only_the_picture_that_was_scanned_is_served(tmp_path):
     with carcensus.serve(survey, port=0) as server, client_of(server) as api:
         picture = Image.open(io.BytesIO(api.get("/api/surveys/0/frame?car_id=here").content))
         assert picture.getpixel((600, 301))[0] > 200 > picture.getpixel((600, 360))[0]  # the box's top edge
+        close_up = api.get("/api/surveys/0/frame?car_id=here&close_up=true").content
+        assert Image.open(io.BytesIO(close_up)).size == (240, 144)
         assert "download=true" in api.get("/api/surveys/0/frame?car_id=away").json()["error"]
         Image.new("RGB", (1280, 720), "white").save(photo)
         assert "has changed" in api.get("/api/surveys/0/frame?car_id=here").json()["error"]
+
+
+@given(
+    name=st.sampled_from(["after", "camera", "direction", "area", "within_min"]), text=st.text(max_size=12)
+)
+def test_no_filter_breaks_the_server(api, name, text):
+    assert api.get("/api/search", params={"q": "red", "survey": 1, name: text}).status_code in (200, 400, 404)
+
+
+@pytest.mark.parametrize(
+    "table",
+    [
+        "path,finding,detail,make,x1,y1,x2,y2\n"
+        "{b},suspect,looks like Kia,Ford,5,300,205,420\n{a},ok\n{a},unlabelled\n",
+        "Checked\r\nPath;Finding;Detail;Make;X1;Y1;X2;Y2\r\n"
+        "{b};Suspect;looks like Kia;Ford;5,5;300;205;420\r\n"
+        "{a};UNLABELLED;;;;;;\r\n",
+    ],
+    ids=["as written", "from a spreadsheet"],
+)
+def test_the_table_from_label_is_the_queue(tmp_path, table):
+    images = {
+        "image_id": ["a", "b"],
+        "path": [str(tmp_path / "photos" / name) for name in ("a.jpg", "b.jpg")],
+    }
+    cars = {"image": [0, 0, 1, 1], "x1": [0.0, 400, 0, 400], "x2": [100.0, 700, 200, 700]}
+    survey, queue = write_survey(tmp_path / "s", images, cars), tmp_path / "checked.csv"
+    queue.write_text(table.format(a="photos/a.jpg", b="photos\\b.jpg"))
+    with carcensus.serve(survey, queue=queue, port=0) as server, client_of(server) as api:
+
+        def waiting():
+            cards = api.get("/api/surveys/0/queue?purpose=correction").json()["vehicles"]
+            return [(card["car_id"], card["doubt"]) for card in cards]
+
+        assert waiting() == [
+            ("b-0", "Its label says Ford. Suspect: looks like Kia."),
+            ("a-1", "It has no label."),
+        ]
+        api.post("/api/surveys/0/labels", json={"car_id": "b-0", "make": "Kia"}).raise_for_status()
+        assert waiting() == [("a-1", "It has no label.")]
+
+
+@pytest.mark.parametrize(
+    ("table", "message"),
+    [
+        ("path,make\na.jpg,Ford\n", "finding"),
+        ("path,finding\na.jpg,ok\n", "nothing to review"),
+        ("path,finding\na.jpg,suspect\n", "`carcensus scan` them"),
+    ],
+)
+def test_a_queue_that_cannot_be_reviewed_is_refused(tmp_path, footage, table, message):
+    (tmp_path / "checked.csv").write_text(table)
+    with pytest.raises(InputError, match=message):
+        carcensus.serve(footage, queue=tmp_path / "checked.csv", port=0)
 
 
 def test_the_app_follows_a_growing_survey(tmp_path, monkeypatch):

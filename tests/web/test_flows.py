@@ -28,9 +28,8 @@ def test_map(page, server):
     areas = page.locator("path[data-area]")
     expect(areas).to_have_count(60)
     page.select_option("[name=layer]", label="Clusters of mean resale value")
-    expect(page.locator(".panes")).to_contain_text("Hot spot")
-    page.select_option("[name=layer]", label="income, estimated")
-    page.select_option("[name=beside]", label="income, actual")
+    expect(page.locator(".panes")).to_contain_text("Hot (high)")
+    page.get_by_text("Estimate beside actual income").click()
     expect(areas).to_have_count(120)
     left, right = (
         pane.locator("text").all_text_contents()[1:] for pane in page.locator(".panes > svg").all()
@@ -148,12 +147,16 @@ def test_review_from_the_keyboard(page, street_survey, tmp_path):
     with carcensus.serve(survey, port=0) as server:
         page.goto(server.url + "review")
         expect(progress).to_have_text("0 labelled")
+        expect(page.locator("#crop img")).to_have_attribute("src", re.compile("close_up"))
+        page.keyboard.press("w")
+        expect(page.locator("#context img.frame")).to_be_visible()
+        page.keyboard.press("w")
         for key in ("1", "Enter", "x", "u", "z", "m"):
             page.keyboard.press(key)
         page.wait_for_function("() => pending.then(() => true)")
         expect(progress).to_have_text("3 labelled")
 
-        page.get_by_text("Correct the doubtful").click()
+        page.get_by_text("Correct doubts").click()
         expect(progress).to_have_text("0 labelled")
         page.keyboard.press("e")
         page.keyboard.type("skoda")

@@ -108,6 +108,39 @@ def test_a_survey_with_little_in_it_still_has_a_report(tmp_path, images, cars, e
     assert not re.search(r"\b(nan|None)\b", text.partition("<script>")[0])
 
 
+def test_the_areas_of_the_last_run_are_the_default(tmp_path):
+    survey = two_blocks(tmp_path / "s", 12, 3)
+    carcensus.census(survey, areas=BLOCKS, output=tmp_path / "s" / "census.gpkg")
+    assert map_data(carcensus.report(survey))["names"] == ["busy", "quiet", "unvisited"]
+
+
+def test_a_saved_census_is_shown_with_its_filters_and_changes(tmp_path, page):
+    # The busy block goes from white to red. The quiet one has enough vehicles only in both periods together.
+    lon = np.concatenate([8.0001 + np.arange(24) / 2500, 8.0201 + np.arange(12) / 2500])
+    later = np.arange(36) % 2 == 1
+    images = {
+        "lat": 50.002 + later / 200,
+        "lon": lon,
+        "taken_at": np.where(later, "2024-06-01", "2020-06-01"),
+    }
+    cars = {"image": range(36), "class_index": 100 + 900 * later, "colour": np.where(later, "red", "white")}
+    survey = write_survey(tmp_path / "s", images, cars)
+
+    carcensus.census(survey, areas=BLOCKS, since=2022, output=tmp_path / "late.parquet")
+    path = carcensus.report(survey, census=tmp_path / "late.parquet")
+    assert map_data(path)["vehicles"] == [12, 6, None]
+    assert "Filters leave out 18 pictures" in own_text(path)
+
+    changes = carcensus.census(survey, areas=BLOCKS, compare_at=2022, output=tmp_path / "change.gpkg")
+    path = carcensus.report(survey, census=tmp_path / "change.gpkg")
+    red = next(layer for layer in map_data(path)["layers"] if layer["key"] == "change_share_colour_red")
+    assert red["value"] == [pytest.approx(changes["change_share_colour_red"][0], abs=0.001), None, None]
+    page.goto(path.as_uri())
+    expect(page.locator("#changes h2")).to_have_text("What changed from 2022 on")
+    page.select_option("[name=layer]", "change_share_colour_red")
+    expect(page.locator(".side td")).to_contain_text("+")
+
+
 def test_the_rarest_layers_give_way_to_the_size_limit(city, monkeypatch):
     monkeypatch.setattr(atlas, "MAX_VALUES", 3 * 60 * 45)
     whole = atlas.Atlas(carcensus.census(city[0], areas=city[1]), {})
@@ -124,6 +157,7 @@ def test_mistakes_are_named_and_overwrite_nothing(tmp_path, city):
         ({"output": tmp_path / "s" / "survey.json"}, "must end in .html"),
         ({"min_vehicles": 0}, "at least 1"),
         ({"census": table}, "from this survey"),
+        ({"census": tmp_path / "census.csv"}, "no outlines"),
         ({"census": table, "areas": "h3:9"}, "not both"),
     ]:
         with pytest.raises(InputError, match=message):

@@ -7,22 +7,28 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import geopandas as gpd
 import numpy as np
 import pandas as pd
 from scipy import special
 
+from carcensus.analysis.areas import assign_areas
 from carcensus.analysis.measures import column_name
 from carcensus.analysis.results import Summarised, jsonable
 from carcensus.analysis.tally import LEVEL
+from carcensus.errors import InputError
 from carcensus.progress import note
 from carcensus.survey.labels import read_labels
 from carcensus.survey.store import Survey, open_survey
 from carcensus.survey.vehicles import vehicle_ids, vehicles
+from carcensus.tables.boundaries import read_features
+from carcensus.tables.columns import find_column, parse_numbers
 
 MIN_LABELS = 50
 """With fewer, the correction adds more noise than it removes bias."""
 ATTRIBUTES = ["make", "model", "body", "colour"]
-SIZES_PX = {"under 80 px": 0, "80 to 160 px": 80, "160 px and over": 160}
+SIZES_PX = {"crops under 80 px": 0, "crops of 80 to 160 px": 80, "crops of 160 px and over": 160}
+MOST_CAMERAS = 5
 _Z = special.ndtri(0.5 + LEVEL / 2)
 
 
@@ -35,8 +41,8 @@ class Audit(Summarised):
     n_unclear: int
     """Crops that the reviewer could not read. They count in no accuracy, which flatters it."""
     accuracy: pd.DataFrame
-    """For each `attribute` and `subset` (all, sure, or a crop size): `n`, `accuracy`, Wilson's `low` and
-    `high`, and `mean_p`, the probability that was claimed."""
+    """For each `attribute` and `subset` (all, sure, a crop size, a kind of picture or a band): `n`,
+    `accuracy`, Wilson's `low` and `high`, and `mean_p`, the probability that was claimed."""
 
     def summary(self) -> pd.DataFrame:
         return self.accuracy
@@ -52,10 +58,26 @@ def audit_order(found: pd.DataFrame) -> np.ndarray:
     return named[np.argsort(draw)]
 
 
-def audit(survey: Survey | str | Path, *, fleet: str | Path | None = None) -> Audit:
-    """Score a survey against the audit labels made in `serve`. `fleet` is the prior behind the answers."""
-    pairs, _ = _audited(open_survey(survey), fleet)
-    sizes = pd.cut(pairs["size_px"], [*SIZES_PX.values(), np.inf], right=False, labels=list(SIZES_PX))
+def audit(
+    survey: Survey | str | Path,
+    *,
+    areas: str | Path | gpd.GeoDataFrame | None = None,
+    bands_of: str | None = None,
+    fleet: str | Path | None = None,
+) -> Audit:
+    """Score a survey against the audit labels made in `serve`. `fleet` is the prior behind the answers.
+
+    `bands_of` names a numeric column of the polygons in `areas`, such as income. Each third of the areas by
+    that column is then scored apart, to show whether mistakes go with it.
+    """
+    if (areas is None) != (bands_of is None):
+        raise InputError("areas and bands_of go together: polygons, and the column of theirs to split by")
+    survey = open_survey(survey)
+    pairs, _ = _audited(survey, fleet)
+    splits = [pd.cut(pairs["size_px"], [*SIZES_PX.values(), np.inf], right=False, labels=list(SIZES_PX))]
+    splits += [_cameras(survey, pairs)] if len(pairs) else []
+    splits += [_bands(pairs, areas, bands_of)] if bands_of else []
+    groups = {name: split == name for split in splits for name in split.cat.categories}
     rows = []
     for name in ATTRIBUTES:
         # A box that is no vehicle has a wrong answer. So has a model whose make the reviewer changed.
@@ -63,9 +85,7 @@ def audit(survey: Survey | str | Path, *, fleet: str | Path | None = None) -> Au
         wrong = (pairs["verdict"] == "not_vehicle") | wrong_make.fillna(False)
         judged = (pairs[f"{name}_true"].notna() | wrong) & pairs[name].notna()
         right = (pairs[name] == pairs[f"{name}_true"]).fillna(False) & ~wrong
-        subsets = {"all": True, "sure": pairs[f"{name}_sure"].astype(bool)} | {
-            size: sizes == size for size in SIZES_PX
-        }
+        subsets = {"all": True, "sure": pairs[f"{name}_sure"].astype(bool)} | groups
         for subset, within in subsets.items():
             if n := int((chosen := (judged & within).to_numpy(bool)).sum()):
                 share = float(right[chosen].mean())
@@ -111,14 +131,34 @@ def _audited(survey: Survey, fleet: str | Path | None) -> tuple[pd.DataFrame, pd
     """Each audited vehicle's answers beside its labels (`make_true`), and all the recognised vehicles."""
     labels = read_labels(survey)
     labels = labels.loc[labels["purpose"] == "audit", ["car_id", "verdict", "size_px", *ATTRIBUTES]]
-    answers = [name + end for name in ATTRIBUTES for end in ("", "_p", "_sure")]
+    columns = ["vehicle_id", "image_id", "lat", "lon"]
+    columns += [name + end for name in ATTRIBUTES for end in ("", "_p", "_sure")]
     if labels.empty:
-        found = pd.DataFrame(columns=["vehicle_id", *answers], dtype="str")
+        found = pd.DataFrame(columns=columns, dtype="str")
     else:
-        found = vehicles(survey, fleet=fleet)[["vehicle_id", *answers]].dropna(subset="make")
+        found = vehicles(survey, fleet=fleet)[columns].dropna(subset="make")
         labels = labels.merge(vehicle_ids(survey), on="car_id").drop_duplicates("vehicle_id", keep="last")
     labels = labels.reindex(columns=labels.columns.union(["vehicle_id"])).astype({"vehicle_id": "str"})
     return found.merge(labels, on="vehicle_id", suffixes=("", "_true")), found
+
+
+def _cameras(survey: Survey, pairs: pd.DataFrame) -> pd.Series:
+    """A picture's kind and size stand in for its camera, which few files name. One camera is no split."""
+    query = "SELECT image_id, format('{} at {}×{} px', media, width, height) FROM images WHERE image_id IN ?"
+    with survey.connect() as connection:
+        names = pairs["image_id"].map(
+            dict(connection.execute(query, [pairs["image_id"].tolist()]).fetchall())
+        )
+    commonest = names.value_counts().index[: MOST_CAMERAS if names.nunique() > 1 else 0]
+    return names.astype("category").cat.set_categories(commonest)
+
+
+def _bands(pairs: pd.DataFrame, areas: str | Path | gpd.GeoDataFrame, column: str) -> pd.Series:
+    polygons = areas.to_crs(4326) if isinstance(areas, gpd.GeoDataFrame) else read_features(areas)
+    values = parse_numbers(polygons[find_column(polygons, column)]).reset_index(drop=True)
+    names = [f"{third} third of areas by {column}" for third in ("lowest", "middle", "highest")]
+    bands = pd.cut(values.rank(pct=True), [0, 1 / 3, 2 / 3, 1], labels=names)
+    return bands.reindex(assign_areas(pairs["lat"], pairs["lon"], polygons)).set_axis(pairs.index)
 
 
 def _shares(attribute: str, names: pd.Series, columns: list[str]) -> np.ndarray:

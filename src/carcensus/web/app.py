@@ -18,16 +18,18 @@ from fastapi.staticfiles import StaticFiles
 from starlette.exceptions import HTTPException
 
 from carcensus import __version__
-from carcensus.analysis.areas import AreaSpec, check_areas
+from carcensus.analysis.areas import AreaSpec
 from carcensus.catalogs.fleets import fleet_prior
 from carcensus.errors import CarcensusError, InputError
 from carcensus.survey.store import Survey, open_survey
 from carcensus.vision.networks.runtime import check_device
 from carcensus.web import shells
 from carcensus.web.api import census, review, search, traffic
+from carcensus.web.choice import Choice
 from carcensus.web.guard import Guard, is_loopback, refusal
 from carcensus.web.pages import STATIC
-from carcensus.web.shelf import NotFoundError, Options, Shelf
+from carcensus.web.queues import read_doubts
+from carcensus.web.shelf import NotFoundError, Shelf
 
 DEFAULT_PORT = 8765
 TOKEN_VARIABLE = "CARCENSUS_TOKEN"
@@ -77,7 +79,9 @@ def serve(
     port: int | None = None,
     host: str = "127.0.0.1",
     areas: AreaSpec = None,
+    id_column: str | None = None,
     fleet: str | Path | None = None,
+    queue: str | Path | None = None,
     basemap: str | None = None,
     device: str = "cpu",
 ) -> Server:
@@ -90,8 +94,10 @@ def serve(
     host
         The address to listen on. Beyond loopback every request needs a token, which is in the returned `url`:
         a new one each time, or the value of the environment variable CARCENSUS_TOKEN.
-    areas, fleet
-        As for `census`.
+    areas, id_column, fleet
+        As for `report`.
+    queue
+        A table that `label` wrote. Its suspect and unlabelled photos become the queue of corrections.
     basemap
         An address of map tiles with {z}, {x} and {y}. Its owner learns where you look. By default, none.
     device
@@ -106,7 +112,7 @@ def serve(
         raise InputError(
             f"the basemap must be an address like https://HOST/{{z}}/{{x}}/{{y}}.png; got {basemap!r}"
         )
-    check_areas(areas)
+    choice, doubts = Choice(areas, id_column, fleet), None if queue is None else read_doubts(queue)
     check_device(device)
     if fleet is not None:
         fleet_prior(opened[0].catalog, fleet)
@@ -114,7 +120,11 @@ def serve(
     if token and not re.fullmatch(r"[\w-]{16,}", token, re.ASCII):
         raise InputError(f"{TOKEN_VARIABLE} must be 16 or more letters, digits, dashes or underscores")
     distinct = {survey.location: survey for survey in opened}.values()
-    shelves = [Shelf(number, survey, Options(areas, fleet, device)) for number, survey in enumerate(distinct)]
+    shelves = [Shelf(n, survey, choice, device=device, doubts=doubts) for n, survey in enumerate(distinct)]
+    if queue is not None and not any(len(shelf.queue("correction", 1)) for shelf in shelves):
+        raise InputError(
+            f"no photo to review in {queue} is in the survey: `carcensus scan` them into it first"
+        )
     app = create_app(shelves, host=host, token=token, basemap=basemap)
     listener = _listen(host, port)
     name = socket.gethostname() if host in ("0.0.0.0", "::", "") else f"[{host}]" if ":" in host else host

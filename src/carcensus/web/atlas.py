@@ -18,13 +18,15 @@ from carcensus.web.outlines import outlines
 
 MAX_VALUES = 900_000
 """Numbers sent with a map, about 5 MB. The report drops the rarest shares past that; the app fetches them."""
+LEAST_COMPARED_SHARE = 0.05
 _GROUPS = {
     "share_make_": "Makes", "share_body_": "Bodies", "share_fuel_": "Fuels", "share_colour_": "Colours",
     "share_age_": "Ages", "share_price_": "Resale values", "share_country_": "Countries",
     "share_kind_": "Kinds", "share_year_": "Model years",
 }  # fmt: skip
 _COVERAGE = ["n_vehicles", "n_recognised", "n_images", "n_sites", "cars_per_image", "share_unrecognised"]
-_SPOTS = [("Cold spot", "#2166ac"), ("Neither", "#faf3dd"), ("Both", "#8d6cab"), ("Hot spot", "#d6602d")]
+# No blue: on a map beside it, dark blue means high.
+_SPOTS = {"Cold (low)": "#6a51a3", "Neither": "#eadfbf", "Both": "#3b3029", "Hot (high)": "#e07b27"}
 
 
 @dataclass(frozen=True)
@@ -36,7 +38,7 @@ class Layer:
     columns: Mapping[str, ArrayLike]
     """`value` for each area, and `low` and `high` where it has an interval."""
     style: Mapping[str, Any] = field(default_factory=dict)
-    """For the page: `format` and `unit`, named `classes`, or a `scale` shared with another layer."""
+    """For the page: `format` and `unit`, named `classes`, `diverging`, or a `scale` shared with another."""
 
     def describe(self) -> dict[str, Any]:
         return {"key": self.key, "group": self.group, "label": self.label, "meaning": self.meaning} | {
@@ -49,11 +51,17 @@ class Atlas:
     """The map of a census table. With `min_vehicles`, an area under it keeps nothing but its count."""
 
     def __init__(
-        self, table: gpd.GeoDataFrame, results: Mapping[str, dict], *, min_vehicles: int | None = None
+        self,
+        table: gpd.GeoDataFrame,
+        results: Mapping[str, dict],
+        *,
+        changes: pd.DataFrame | None = None,
+        min_vehicles: int | None = None,
     ) -> None:
         # The charts of so small a survey are the figures of its areas, so nothing may say where those are.
         self.anonymous = (table.attrs["overall"]["n_recognised"] or 0) < (min_vehicles or 0)
         self.overall, self.labels = table.attrs["overall"], table.attrs["labels"]
+        self.year = table.attrs["provenance"]["valuation_year"]
         table = table.copy(deep=False)
         table.attrs = {}  # pandas would copy them with every column
         table = _surveyed(table, with_surroundings=not self.anonymous)
@@ -67,7 +75,8 @@ class Atlas:
         found = [layer for name, result in results.items() for layer in self._result_layers(name, result)]
         columns = [name for name in dict.fromkeys(_COVERAGE + feature_columns(table)) if name in table]
         layers = [*map(self._column_layer, columns), *found]
-        order = ["Averages", "Findings", "Coverage", *_GROUPS.values()]
+        layers += [] if changes is None else self._change_layers(changes, layers)
+        order = ["Averages", "Findings", "Changes", "Coverage", *_GROUPS.values()]
         self.layers = {
             layer.key: layer
             for layer in sorted(layers, key=lambda layer: order.index(layer.group))
@@ -103,6 +112,7 @@ class Atlas:
                 if key in sent or on_demand
             ],
             "start": ["mean_price_usd" if rich else "n_vehicles"],
+            "pairs": self._pairs(),
             "interval_note": f"Ranges are {LEVEL:.0%} intervals.",
             "gap_label": "Too few vehicles to show" if self.min_vehicles else "No figure",
             "thin_note": f"With fewer than {self.min_vehicles} recognised, only the count is shown."
@@ -115,6 +125,20 @@ class Atlas:
         rows = pd.Series(np.arange(len(self.table)), join_keys(self.table["area"]))
         rows = rows[~rows.index.duplicated()]
         return rows.reindex(join_keys(pd.Series(areas, dtype="str")), fill_value=-1).to_numpy()
+
+    def _pairs(self) -> list[dict[str, Any]]:
+        """Maps worth seeing side by side: the estimate, or the clusters, beside the truth."""
+        spots = [key for key, layer in self.layers.items() if "classes" in layer.style]
+        return [
+            {"label": f"{what} beside {layer.label[0].lower()}{layer.label[1:]}", "keys": [first, key]}
+            for key, layer in self.layers.items()
+            if key.endswith("-truth")
+            for what, first in [
+                ("Estimate", f"{layer.style['scale']}-estimate"),
+                *(("Clusters", s) for s in spots[:1]),
+            ]
+            if first in self.layers
+        ]
 
     def _published(self, layer: Layer, name: str) -> NDArray[np.float64]:
         values = pd.Series(layer.columns[name]).to_numpy(float, na_value=np.nan)
@@ -134,9 +158,36 @@ class Atlas:
         }
         if name == "n_vehicles":
             columns, meaning = {"value": self.table[name]}, "Vehicles seen in the area, each counted once."
+        meaning = meaning.replace("the valuation year", str(self.year)).replace(
+            "The valuation year", str(self.year)
+        )
+        meaning += f" In {unit}." * name.endswith("_usd")
         return Layer(
             name, "Coverage" if name in _COVERAGE else group, label, meaning, columns, _style(name, unit)
         )
+
+    def _change_layers(self, changes: pd.DataFrame, layers: list[Layer]) -> list[Layer]:
+        """For the averages and the common shares. Each period must reach the minimum by itself."""
+        changes = pd.DataFrame(changes).set_index("area").reindex(self.table["area"])
+        fewest = changes[["n_recognised_before", "n_recognised_after"]].min(axis=1)
+        changes = changes.filter(regex="^change_").where(fewest >= (self.min_vehicles or 1), axis=0)
+        return [
+            Layer(
+                key := f"change_{layer.key}",
+                "Changes",
+                f"Change: {layer.label}",
+                "The later period less the earlier." + " In percentage points." * ("share_" in key),
+                {end[1:] or "value": changes[key + end] for end in ("", *BOUNDS)},
+                {
+                    **layer.style,
+                    "format": layer.style["format"] | {"signDisplay": "exceptZero"},
+                    "diverging": True,
+                },
+            )
+            for layer in layers
+            if f"change_{layer.key}" in changes
+            and (layer.group == "Averages" or (self.overall.get(layer.key) or 0) >= LEAST_COMPARED_SHARE)
+        ]
 
     def _result_layers(self, name: str, result: dict) -> list[Layer]:
         if result["kind"] == "segregation":
@@ -149,9 +200,10 @@ class Atlas:
         target, style = result["target"], {"scale": name, "format": {"maximumSignificantDigits": 3}}
         guess = {"value": estimates["estimate"], "low": estimates["low"], "high": estimates["high"]}
         held_out = "Estimated from the cars by a model that never saw the area's own figure."
+        own_level = {"range_note": f" ({result['level']:.0%})"}
         return [
-            Layer(f"{name}-estimate", "Findings", f"{target}, estimated", held_out, guess, style),
-            Layer(f"{name}-truth", "Findings", f"{target}, actual", "", {"value": estimates["truth"]}, style),
+            Layer(f"{name}-estimate", "Findings", f"Estimated {target}", held_out, guess, style | own_level),
+            Layer(f"{name}-truth", "Findings", f"Actual {target}", "", {"value": estimates["truth"]}, style),
         ]
 
     def _spots(self, name: str, result: dict) -> Layer:
@@ -166,7 +218,7 @@ class Atlas:
             f"Clusters of {subject}",
             f"Areas that hold a significant cluster of high (hot) or low (cold) {subject}, by Getis-Ord.",
             {"value": np.select([hot & cold, hot, cold], [2, 3, 0], 1)},
-            {"classes": [{"label": label, "colour": colour} for label, colour in _SPOTS]},
+            {"classes": [{"label": label, "colour": colour} for label, colour in _SPOTS.items()]},
         )
 
 

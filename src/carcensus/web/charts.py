@@ -44,7 +44,7 @@ def figure(traces: list[dict], *, height: int, x: dict, y: dict, **layout: Any) 
         "plot_bgcolor": "#fff",
         "minreducedheight": 10,
         "showlegend": False,
-        "legend": {"orientation": "h", "y": 1, "yanchor": "bottom", "x": 0},
+        "legend": {"orientation": "h", "y": 1, "yanchor": "bottom", "x": 0, "traceorder": "normal"},
         "hoverlabel": {"bgcolor": INK, "bordercolor": INK, "font": {"color": "#fff"}},
         "bargap": 0.28,
         "xaxis": axis | x,
@@ -68,7 +68,7 @@ def bars(rows: pd.DataFrame, *, colours: str | Sequence[str] = BLUE, outlined: b
         [trace | _interval(rows, "x", ".1%")],
         height=25 * len(rows) + 44,
         x={
-            "tickformat": ".0%",
+            "tickformat": ".1~%",
             "showgrid": True,
             "nticks": 6,
             "rangemode": "tozero",
@@ -136,10 +136,11 @@ def agreement(rows: pd.DataFrame, *, x_title: str, y_title: str, number: str, na
     }  # fmt: skip
     x, y = (
         {
-            "title": {"text": as_text(title), "standoff": 8},
+            "title": {"text": as_text(title), "standoff": 12, "font": {"size": 13}},
             "showgrid": True,
             "tickformat": number,
-            "nticks": 6,
+            "nticks": 7,
+            "tickfont": {"color": MUTED},
         }
         for title in (x_title, y_title)
     )

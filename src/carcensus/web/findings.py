@@ -1,11 +1,12 @@
-"""Charts of how areas differ, and of the results that `predict` and `validate` kept with the survey."""
+"""Charts of how areas and dates differ, and of the results that `predict` and `validate` kept."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from carcensus.analysis.features import describe_column
+from carcensus.analysis.features import BOUNDS, describe_column
 from carcensus.web import charts
 from carcensus.web.atlas import Atlas
 from carcensus.web.charts import BLUE, ORANGE, Chart
@@ -27,12 +28,27 @@ def ranking_charts(atlas: Atlas) -> Iterator[Chart]:
         if len(rows) < 3:
             continue
         ends = rows if len(rows) <= RANKED else rows.iloc[np.r_[: RANKED // 2, -RANKED // 2 : 0]]
-        colours = np.where(ends["value"] >= rows["value"].median(), BLUE, ORANGE).tolist()
+        colours = _by_sign(ends["value"] - rows["value"].median())
         label, unit, _ = describe_column(key)
         note = f"{label} in {unit}, {len(ends)} of {len(rows):,} areas"
         figure = charts.dots(ends, number=number, colours=colours)
         figure["layout"]["xaxis"]["zeroline"] = False
         yield Chart(f"ranking-{key}", f"Where vehicles are {top} and {bottom}", note, figure)
+
+
+def change_charts(attrs: Mapping[str, Any]) -> Iterator[Chart]:
+    """The shares that moved most between two dates, from the `attrs` of a comparison."""
+    overall, labels = attrs["overall"], attrs["labels"]
+    for family, title in (("make", "Makes"), ("body", "Bodies")):
+        names = [name for name in labels if name.startswith(f"share_{family}_")]
+        figures = [[overall.get(f"change_{name}{end}") for end in ("", *BOUNDS)] for name in names]
+        rows = 100 * pd.DataFrame(figures, columns=["value", "low", "high"], dtype=float)
+        rows["label"] = [describe_column(name, labels).label for name in names]
+        rows = rows.loc[rows["value"].abs().dropna().nlargest(RANKED).index].sort_values("value")[::-1]
+        if len(rows):
+            figure = charts.dots(rows, number="+.1~f", colours=_by_sign(rows["value"]))
+            note = "Change in the share of recognised vehicles, in percentage points"
+            yield Chart(f"change-{family}", f"{title} that gained and lost most", note, figure)
 
 
 def result_charts(name: str, result: dict, atlas: Atlas) -> Iterator[Chart]:
@@ -44,7 +60,7 @@ def result_charts(name: str, result: dict, atlas: Atlas) -> Iterator[Chart]:
         shares = makes.assign(x=makes["registered_share"], y=makes["detected_share"]).astype(
             {"x": float, "y": float}
         )
-        figure = charts.agreement(shares, x_title="Registered", y_title="Detected", number=".0%", named=5)
+        figure = charts.agreement(shares, x_title="Registered", y_title="Detected", number=".1~%", named=5)
         yield Chart(
             "validation",
             "Detected against registered shares",
@@ -61,6 +77,10 @@ def result_charts(name: str, result: dict, atlas: Atlas) -> Iterator[Chart]:
             )
 
 
+def _by_sign(values: pd.Series) -> list[str]:
+    return [BLUE if value >= 0 else ORANGE for value in values]
+
+
 def _prediction(name: str, result: dict, atlas: Atlas) -> Iterator[Chart]:
     target = result["target"]
     # Through the atlas, so that an area withheld from the map is withheld here too.
@@ -68,7 +88,10 @@ def _prediction(name: str, result: dict, atlas: Atlas) -> Iterator[Chart]:
         x, y = (atlas.values(f"{name}-{side}")["value"] for side in ("truth", "estimate"))
         rows = pd.DataFrame({"x": x, "y": y}, dtype=float).assign(label=atlas.names)
         figure = charts.agreement(
-            rows, x_title=f"Actual {target}", y_title=f"Estimated {target}", number=",.3~r"
+            rows,
+            x_title=f"Actual {target}",
+            y_title=f"Estimated {target}",
+            number=".3~s" if rows["x"].abs().max() >= 1000 else ".3~r",
         )
         yield Chart(
             f"{name}-scatter",
@@ -80,7 +103,7 @@ def _prediction(name: str, result: dict, atlas: Atlas) -> Iterator[Chart]:
     if len(strongest):
         labels = [describe_column(feature, atlas.labels).label for feature in strongest["feature"]]
         rows = pd.DataFrame({"label": labels, "value": strongest["r"]}).sort_values("value", ascending=False)
-        figure = charts.dots(rows, number=".1f", colours=np.where(rows["value"] > 0, BLUE, ORANGE).tolist())
+        figure = charts.dots(rows, number=".1f", colours=_by_sign(rows["value"]))
         yield Chart(
             f"{name}-correlations",
             f"What goes with {target}",

@@ -70,8 +70,7 @@ def _shares(attrs: Mapping[str, Any], family: str) -> pd.DataFrame:
         if name.startswith(prefix) and name in attrs["labels"]
     ]
     table = pd.DataFrame(rows, columns=["level", "label", "value", "low", "high"])
-    table = table.astype(dict.fromkeys(["value", "low", "high"], float)).dropna(subset="value")
-    return table.replace({"label": {"Suv": "SUV"}})
+    return table.astype(dict.fromkeys(["value", "low", "high"], float)).dropna(subset="value")
 
 
 def _as_bands(rows: pd.DataFrame) -> pd.DataFrame:

@@ -11,7 +11,8 @@ from carcensus.analysis.areas import AreaSpec
 from carcensus.analysis.features import MIN_VEHICLES
 from carcensus.survey.store import Survey, open_survey
 from carcensus.web.charts import Chart, as_text
-from carcensus.web.report import report_page, tell
+from carcensus.web.choice import Choice
+from carcensus.web.report import report_page
 from carcensus.web.story import Story
 
 
@@ -36,12 +37,15 @@ def show(
     survey: Survey | str | Path,
     *,
     areas: AreaSpec = None,
-    census: gpd.GeoDataFrame | None = None,
+    id_column: str | None = None,
+    census: gpd.GeoDataFrame | str | Path | None = None,
     min_vehicles: int = MIN_VEHICLES,
     fleet: str | Path | None = None,
 ) -> View:
     """The report and its figures, for a notebook. Options and withholding are those of `report`."""
-    return View(tell(open_survey(survey), areas=areas, census=census, min_vehicles=min_vehicles, fleet=fleet))
+    return View(
+        Story(open_survey(survey), Choice(areas, id_column, fleet, census), min_vehicles=min_vehicles)
+    )
 
 
 def _titled(chart: Chart) -> go.Figure:

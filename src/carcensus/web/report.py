@@ -7,12 +7,12 @@ from pathlib import Path
 import geopandas as gpd
 
 from carcensus.analysis.areas import AreaSpec
-from carcensus.analysis.census import census as take_census
 from carcensus.analysis.features import MIN_VEHICLES
 from carcensus.cache import replacing
 from carcensus.errors import InputError
 from carcensus.survey.store import Survey, open_survey
 from carcensus.survey.vehicles import vehicles
+from carcensus.web.choice import Choice
 from carcensus.web.pages import PLOTLY, STATIC, render
 from carcensus.web.story import Story
 
@@ -23,7 +23,8 @@ def report(
     survey: Survey | str | Path,
     *,
     areas: AreaSpec = None,
-    census: gpd.GeoDataFrame | None = None,
+    id_column: str | None = None,
+    census: gpd.GeoDataFrame | str | Path | None = None,
     output: str | Path | None = None,
     gallery: bool = False,
     min_vehicles: int = MIN_VEHICLES,
@@ -36,10 +37,11 @@ def report(
 
     Parameters
     ----------
-    areas, fleet
-        As for `census`.
+    areas, id_column, fleet
+        As for `census`. The default areas are those that `run` last used, or else H3 cells.
     census
-        A table that `census` has already made from this survey, in place of `areas`.
+        A table or map file that `census` has made from this survey, in place of `areas`. This is how a
+        filtered, rolled-up or two-date census gets a report.
     output
         An .html file. By default, report.html in the survey.
     gallery
@@ -55,29 +57,11 @@ def report(
     path = Path(output or Path(survey.root, "report.html"))
     if path.suffix.lower() not in (".html", ".htm"):
         raise InputError(f"the report is a web page, so its name must end in .html; got {path}")
-    story = tell(survey, areas=areas, census=census, min_vehicles=min_vehicles, fleet=fleet)
+    story = Story(survey, Choice(areas, id_column, fleet, census), min_vehicles=min_vehicles)
     page = report_page(story, title=title, gallery=_gallery(survey, fleet) if gallery else [])
     with replacing(path) as scratch:
         scratch.write_text(page, encoding="utf-8", newline="\n")
     return path
-
-
-def tell(
-    survey: Survey,
-    *,
-    areas: AreaSpec,
-    census: gpd.GeoDataFrame | None,
-    min_vehicles: int,
-    fleet: str | Path | None,
-) -> Story:
-    """The shareable story of a survey. The options are those of `report`."""
-    if min_vehicles < 1:
-        raise InputError(f"min_vehicles must be at least 1; got {min_vehicles}")
-    if census is not None and areas is not None:
-        raise InputError("give areas or a census, not both: a census already has its areas")
-    survey = survey.snapshot()
-    table = take_census(survey, areas=areas, fleet=fleet) if census is None else census
-    return Story(survey, table, min_vehicles=min_vehicles, fleet=fleet)
 
 
 def report_page(story: Story, *, title: str | None = None, gallery: list[dict] | None = None) -> str:

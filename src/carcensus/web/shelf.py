@@ -4,7 +4,6 @@ import threading
 import time
 from collections import defaultdict
 from collections.abc import Callable, Hashable
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -14,12 +13,14 @@ import pandas as pd
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from carcensus.analysis.areas import AreaSpec, assign_areas
-from carcensus.analysis.census import census
+from carcensus.analysis.areas import assign_areas
+from carcensus.survey.labels import read_labels
 from carcensus.survey.models import Models
 from carcensus.survey.store import Survey
 from carcensus.survey.tracks import cameras
 from carcensus.survey.vehicles import vehicles
+from carcensus.web.choice import Choice
+from carcensus.web.queues import match_doubts, queue_of
 from carcensus.web.story import Story
 
 Kept = TypeVar("Kept")
@@ -31,20 +32,15 @@ class NotFoundError(LookupError):
     """The app has nothing of that name."""
 
 
-@dataclass(frozen=True)
-class Options:
-    areas: AreaSpec = None
-    fleet: str | Path | None = None
-    device: str = "cpu"
-
-
 class Shelf:
     """Safe to share among threads: each thing is built once, and others wait only if they need that thing."""
 
-    def __init__(self, number: int, survey: Survey, options: Options) -> None:
+    def __init__(
+        self, number: int, survey: Survey, choice: Choice, *, device: str, doubts: pd.DataFrame | None
+    ) -> None:
         self.number, self.name = number, Path(survey.root).name
-        self.options, self.fleet = options, options.fleet or survey.fleet
-        self.recogniser = Models.of(survey, device=options.device)
+        self.choice, self.fleet, self._doubts = choice, choice.fleet or survey.fleet, doubts
+        self.recogniser = Models.of(survey, device=device)
         _ = survey.catalog  # loaded before any snapshot, so that all share it
         self._live, self._snapshot, self._fresh_until = survey, survey.snapshot(), 0.0
         self._kept: dict[str, tuple[Hashable, Any]] = {}
@@ -72,15 +68,24 @@ class Shelf:
         """The census and all that is told about it, with no area withheld."""
         live = self._live
         results = tuple(live.fs.ukey(live.folder.path(name)) for name in live.folder.sizes("results"))
+        audited = pd.util.hash_pandas_object(self.labels().query("purpose == 'audit'"), index=False).sum()
+        return self.keep("story", lambda survey: Story(survey, self.choice), depends_on=(results, audited))
 
-        def build(survey: Survey) -> Story:
-            return Story(survey, census(survey, areas=self.options.areas, fleet=self.fleet), fleet=self.fleet)
+    def labels(self) -> pd.DataFrame:
+        # No answer is ever overwritten, so their number tells whether there are new ones.
+        return self.keep("labels", read_labels, depends_on=len(self._live.folder.sizes("labels")))
 
-        return self.keep("story", build, depends_on=(results, self.n_labels()))
+    def doubts(self) -> pd.DataFrame | None:
+        """The sightings that a table from `label` asks about, if one was given."""
+        doubts = self._doubts
+        return None if doubts is None else self.keep("doubts", lambda survey: match_doubts(survey, doubts))
 
-    def n_labels(self) -> int:
-        """Grows with every answer, since none is ever overwritten."""
-        return len(self._live.folder.sizes("labels"))
+    def queue(self, purpose: str, length: int) -> pd.DataFrame:
+        """The first rows of `vehicles` to review, labelled or not."""
+        found, doubts = self.vehicles(), self.doubts()
+        turns = self.keep(purpose, lambda _: queue_of(found, purpose, doubts), depends_on=id(found))[:length]
+        asked = turns.filter(["car_id", "path", "doubt"])
+        return found.iloc[turns["row"]].assign(**{name: asked[name].array for name in asked})
 
     def vehicles(self) -> pd.DataFrame:
         """The table of `vehicles`, indexed by id."""
@@ -89,9 +94,8 @@ class Shelf:
             table = vehicles(survey, fleet=self.fleet)
             table = pa.Table.from_pandas(table).combine_chunks().to_pandas()  # or every take would join them
             table = table.set_axis(pd.Index(table["vehicle_id"].to_numpy(object), dtype=object))
-            table.index.get_indexer(
-                [""]
-            )  # pandas fills its hash table on first use, which threads may not share
+            # pandas fills its hash table on first use, which threads may not share.
+            table.index.get_indexer([""])
             return table
 
         return self.keep("vehicles", build)

@@ -6,15 +6,27 @@ from typing import Annotated
 from typer import Option, echo
 
 import carcensus
+from carcensus.cli.commands.census import IdColumn
 from carcensus.cli.options import Areas, Fleet, SurveyArgument
 
 
 def command(
     survey: SurveyArgument,
     output: Annotated[
-        Path | None, Option("--output", "-o", metavar="FILE.html", show_default="SURVEY/report.html")
+        Path | None,
+        Option(
+            "--output",
+            "-o",
+            metavar="FILE.html",
+            help="Where to write it.",
+            show_default="SURVEY/report.html",
+        ),
     ] = None,
     areas: Areas = None,
+    id_column: IdColumn = None,
+    census: Annotated[
+        Path | None, Option(metavar="FILE", help="Show this map file from `census`, with its filters.")
+    ] = None,
     fleet: Fleet = None,
     min_vehicles: Annotated[
         int | None,
@@ -31,6 +43,14 @@ def command(
     minimum = {} if min_vehicles is None else {"min_vehicles": min_vehicles}
     echo(
         carcensus.report(
-            survey, output=output, areas=areas, fleet=fleet, gallery=gallery, title=title, **minimum
+            survey,
+            output=output,
+            areas=areas,
+            id_column=id_column,
+            census=census,
+            fleet=fleet,
+            gallery=gallery,
+            title=title,
+            **minimum,
         )
     )

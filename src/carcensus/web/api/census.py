@@ -5,10 +5,10 @@ from typing import Any
 from fastapi import APIRouter, Response
 from fastapi.responses import JSONResponse
 
-from carcensus.survey.labels import read_labels
 from carcensus.tables.write import write_table
 from carcensus.web.api.common import Format, Limit, Offset, OpenShelf, OptionalText, Text, written
-from carcensus.web.cards import boxed_frame, cards, records
+from carcensus.web.cards import cards, records
+from carcensus.web.pictures import picture_of
 from carcensus.web.shelf import NotFoundError
 
 router = APIRouter(prefix="/api/surveys/{survey}")
@@ -55,11 +55,11 @@ def vehicles(
 def vehicle(shelf: OpenShelf, vehicle_id: Text) -> dict[str, Any]:
     """One vehicle, with its runners-up and the labels that it has been given."""
     [card] = cards(shelf, shelf.vehicle(vehicle_id), with_runners_up=True)
-    labels = shelf.keep("labels", read_labels, depends_on=shelf.n_labels())
+    labels = shelf.labels()
     return card | {"labels": records(labels[labels["car_id"] == card["car_id"]])}
 
 
 @router.get("/frame")
-def frame(shelf: OpenShelf, car_id: Text, download: bool = False) -> Response:
-    """A JPEG of the picture that holds a sighting, with its box. A picture at a URL needs `download`."""
-    return Response(boxed_frame(shelf, car_id, download=download), media_type="image/jpeg")
+def frame(shelf: OpenShelf, car_id: Text, close_up: bool = False, download: bool = False) -> Response:
+    """A JPEG of a sighting: its whole picture with its box, or a close-up. One at a URL needs `download`."""
+    return Response(picture_of(shelf, car_id, close_up=close_up, download=download), media_type="image/jpeg")

@@ -2,13 +2,11 @@
 
 from typing import Any, Literal
 
-import numpy as np
-import pandas as pd
 from fastapi import APIRouter
 from pydantic import BaseModel, ConfigDict
 
-from carcensus.analysis.audit import audit, audit_order
-from carcensus.survey.labels import add_label, find_sighting, read_labels
+from carcensus.analysis.audit import audit
+from carcensus.survey.labels import add_label, find_sighting
 from carcensus.web.api.common import Limit, Offset, OpenShelf, OptionalText
 from carcensus.web.cards import cards, records
 
@@ -39,24 +37,15 @@ def queue(
     offset: Offset = 0,
 ) -> dict[str, Any]:
     """The next vehicles to label, with proposed answers. A correction may start from `vehicle_id`."""
-    found = shelf.vehicles()
-    labels = shelf.keep("labels", read_labels, depends_on=shelf.n_labels())
-    order = shelf.keep(
-        purpose, lambda _: (audit_order if purpose == "audit" else doubt_order)(found), depends_on=id(found)
-    )
+    labels = shelf.labels()
     # A correction of an audited vehicle could never be trained on, so it is not asked for.
     done = labels.loc[labels["purpose"].isin([purpose, "audit"]), "car_id"]
-    head = found.iloc[order[: len(done) + offset + limit]]
+    head = shelf.queue(purpose, len(done) + offset + limit)
     waiting = head[~head["car_id"].isin(done)].iloc[offset : offset + limit]
     if vehicle_id and purpose == "correction":
         waiting = shelf.vehicle(vehicle_id)
     labelled = int((labels["purpose"] == purpose).sum())
     return {"labelled": labelled, "vehicles": cards(shelf, waiting, with_runners_up=True)}
-
-
-def doubt_order(found: pd.DataFrame) -> np.ndarray:
-    named = np.flatnonzero(found["make"].notna())
-    return named[np.argsort(found["model_p"].to_numpy()[named], kind="stable")]
 
 
 @router.post("/labels")
@@ -70,7 +59,7 @@ def label(shelf: OpenShelf, label: Label) -> dict[str, Any]:
 @router.get("/labels")
 def labels(shelf: OpenShelf) -> list[dict[str, Any]]:
     """The newest answer for each labelled sighting."""
-    return records(read_labels(shelf.survey))
+    return records(shelf.labels())
 
 
 @router.get("/audit")

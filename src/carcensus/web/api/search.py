@@ -14,7 +14,8 @@ from carcensus.imagery.photos import load_frame
 from carcensus.retrieval.search import Matches, search
 from carcensus.vision.identify import cars_in
 from carcensus.web.api.common import Format, Limit, OpenShelf, OptionalText, Upload, shelf_of, written
-from carcensus.web.cards import as_jpeg, cards, data_url, records
+from carcensus.web.cards import cards, records
+from carcensus.web.pictures import as_jpeg, data_url
 from carcensus.web.shelf import Shelf
 
 router = APIRouter(prefix="/api")
@@ -25,8 +26,15 @@ def _filters(
     before: OptionalText = None,
     camera: OptionalText = None,
     direction: OptionalText = None,
+    within_min: float | None = None,
 ) -> dict[str, Any]:
-    return {"after": after, "before": before, "camera": camera, "direction": direction}
+    return {
+        "after": after,
+        "before": before,
+        "camera": camera,
+        "direction": direction,
+        "within_min": within_min,
+    }
 
 
 @router.get("/search", operation_id="search")
@@ -56,7 +64,7 @@ def find(
         like=[photo] if photo else [],
         vehicle=vehicle_id,
         limit=limit,
-        fleet=shelves[0].options.fleet,
+        fleet=shelves[0].choice.fleet,
         recogniser=shelves[0].recogniser,
         **filters,
     )

@@ -11,8 +11,9 @@ from carcensus.retrieval.counts import Counts, count
 from carcensus.tables.write import write_table
 from carcensus.web import charts
 from carcensus.web.api.common import Format, Limit, Offset, OpenShelf, OptionalText, Text, written
-from carcensus.web.cards import as_jpeg, cards, records
+from carcensus.web.cards import cards, records
 from carcensus.web.charts import BLUE, ORANGE, Chart
+from carcensus.web.pictures import as_jpeg
 
 router = APIRouter(prefix="/api/surveys/{survey}")
 
@@ -22,9 +23,8 @@ IntervalMin = Annotated[float, Query(ge=1, le=1440)]
 def _counted(
     shelf: OpenShelf, camera: Text, line: OptionalText = None, interval_min: IntervalMin = 15
 ) -> Counts:
-    ends: Any = (
-        line.split(",") if line else None
-    )  # a list, because `count` would take text for the name of a file
+    # A list, because `count` would take text for the name of a file.
+    ends: Any = line.split(",") if line else None
     return shelf.keep(
         "counts",
         lambda survey: count(survey, line=ends, camera=camera, interval_min=interval_min),
@@ -100,11 +100,19 @@ def _chart(counted: Counts, interval_min: float) -> Chart:
         grey = {"color": "#b6b4ad", "opacity": (0.12 + 0.4 * (1 - gaps["coverage"])).tolist()}
         marks = {"x": gaps["x"], "y": [1] * len(gaps), "width": width, "marker": grey, "yaxis": "y2"}
         traces.append({"type": "bar", "name": "footage missing", "hoverinfo": "skip"} | marks)
+    one_day = table["start"].dt.date.nunique() == 1
+    x = (
+        {"type": "date", "tickformat": "%H:%M" if one_day else "%H:%M<br>%-d %b"}
+        if has_clock
+        else {"ticksuffix": " min"}
+    )
+    busiest = table.groupby("x")["total"].sum().max()
     figure = charts.figure(
         traces,
         height=280,
-        x={"type": "date" if has_clock else "linear", "ticksuffix": "" if has_clock else " min", "nticks": 7},
-        y={"showgrid": True, "nticks": 6, "rangemode": "tozero"},
+        x=x | ({"dtick": width} if table["x"].nunique() <= 6 else {"nticks": 7}),
+        y={"showgrid": True, "rangemode": "tozero"} | ({"nticks": 6} if busiest > 5 else {"dtick": 1}),
+        margin={"l": 4, "r": 12, "t": 44, "b": 4, "pad": 5},
         yaxis2={"overlaying": "y", "visible": False, "range": [0, 1], "fixedrange": True},
         barmode="stack",
         showlegend=True,

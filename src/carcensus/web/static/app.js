@@ -5,7 +5,8 @@ const SURVEY = Number(document.body.dataset.survey);
 const apiOf = (survey = SURVEY) => `/api/surveys/${survey}`;
 const withQuery = (path, query) =>
   `${path}?${new URLSearchParams(Object.entries(query).filter(([, value]) => value || value === 0))}`;
-const percent = (p) => `${Math.round(100 * p)}%`;
+const percent = (p) => (p > 0 && p < 0.005 ? "<1%" : `${p < 1 ? Math.min(99, Math.round(100 * p)) : 100}%`);
+const spelt = (word) => (word === "suv" ? "SUV" : word);
 const clock = (time) => time?.slice(0, 19).replace("T", " ");
 const empty = (headline, advice) => html("p", { class: "empty" }, html("strong", {}, headline), advice);
 
@@ -54,8 +55,9 @@ function carGrid(cars, detail = () => "") {
   return html("div", { class: "cars" }, cars.map((car) => html("button", { click: () => openVehicle(car) },
     car.thumbnail ? html("img", { src: car.thumbnail, alt: "" }) : html("span", { class: "blank" }),
     html("strong", {}, nameOf(car)),
-    html("span", {}, [car.colour, car.body].filter((answer) => answer.sure).map((answer) => answer.value).join(" ")),
-    html("span", {}, [car.camera, clock(car.first_seen)].filter(Boolean).join(", ")),
+    html("span", {}, [car.colour, car.body].filter((answer) => answer.sure).map((answer) => spelt(answer.value)).join(" ")),
+    html("span", {}, car.camera),
+    html("span", {}, clock(car.first_seen)),
     html("span", {}, detail(car)))));
 }
 
@@ -63,7 +65,7 @@ function answersTable(car) {
   const row = (label, ...cells) => html("tr", {}, html("th", {}, label), cells.map((cell) => html("td", {}, cell)));
   const answers = ["Make", "Model", "Year", "Body", "Colour"].map((label) => {
     const { value, p, sure } = car[label.toLowerCase()];
-    const years = label === "Year" && car.year_range ? [...new Set(car.year_range)].join(" to ") : value;
+    const years = label === "Year" && car.year_range ? [...new Set(car.year_range)].join(" to ") : spelt(value);
     return value === null ? row(label, "unknown", "") : row(label, sure ? html("strong", {}, years) : `perhaps ${years}`, percent(p));
   });
   const others = (car.runners_up ?? []).filter((other) => other.make !== car.make.value || other.model !== car.model.value);

@@ -15,7 +15,13 @@ class MapView {
         .filter((layer) => layer.group === label).map((layer) => html("option", { value: layer.key }, layer.label)))));
       picker.addEventListener("change", () => this.choose());
     }
-    this.pickers.forEach((picker, i) => (picker.value = atlas.start[i] ?? ""));
+    const pick = (keys) => this.pickers.forEach((picker, i) => (picker.value = keys[i] ?? ""));
+    pick(atlas.start);
+    $(".controls", root).append(...atlas.pairs.map(({ label, keys }) =>
+      html("button", { class: "pair", click: () => {
+        pick(keys);
+        this.choose();
+      } }, label)));
     $(".stage", root).after(exportButtons(() => `map-${this.shown[0].key}`, () => this.toSvg()));
     this.listen($(".panes", root));
     this.choose().then(() => new ResizeObserver(() => this.redraw()).observe($(".panes", root)));
@@ -24,7 +30,11 @@ class MapView {
   async choose() {
     const keys = () => this.pickers.map((picker) => picker.value).filter(Boolean);
     const shown = keys().map((key) => this.layers.get(key));
-    for (const layer of shown) if (!layer.value) Object.assign(layer, await this.hooks.loadLayer(layer.key));
+    try {
+      for (const layer of shown) if (!layer.value) Object.assign(layer, await this.hooks.loadLayer(layer.key));
+    } catch (error) {
+      return show($(".side", this.root), html("p", { class: "error", role: "alert" }, error.message));
+    }
     if (String(keys()) !== String(shown.map((layer) => layer.key))) return; // overtaken by a later choice
     const holder = $(".panes", this.root);
     if (shown.length !== this.shown.length) {
@@ -34,8 +44,10 @@ class MapView {
     this.shown = shown;
     // An estimate and its truth get one scale, or their colours could not be compared.
     const together = (layer) => shown.filter((other) => other.scale === layer.scale).flatMap((other) => other.value);
-    shown.forEach((layer, i) => this.panes[i].paint(layer, layer.classes ? [] : quantileBreaks(together(layer))));
-    $(".meaning", this.root).textContent = shown.map((layer) => layer.meaning).join(" ");
+    const breaks = (layer) => (layer.diverging ? divergingBreaks : quantileBreaks)(together(layer));
+    shown.forEach((layer, i) => this.panes[i].paint(layer, layer.classes ? [] : breaks(layer)));
+    const credit = this.hooks.basemap && `Basemap: ${new URL(this.hooks.basemap).hostname}.`;
+    $(".meaning", this.root).textContent = [...shown.map((layer) => layer.meaning), credit].join(" ");
     this.view ??= { x: this.atlas.width / 2, y: this.atlas.height / 2, zoom: 1 };
     this.select(this.selected);
     this.root.dataset.layer = shown.map((layer) => layer.key);
@@ -135,7 +147,8 @@ class MapView {
 
   row(label, layer, area) {
     const [low, high] = [layer.low?.[area] ?? null, layer.high?.[area] ?? null];
-    const interval = low !== null && `${formatValue(layer, low, { unit: false })} to ${formatValue(layer, high, { unit: false })}`;
+    const ends = [low, high].map((end) => formatValue(layer, end, { unit: false }));
+    const interval = ends[0] !== ends[1] && ends.join(" to ") + (layer.range_note ?? "");
     return html("tr", {}, html("th", {}, label),
       html("td", {}, formatValue(layer, layer.value[area]), interval && html("small", {}, interval)));
   }
@@ -143,6 +156,12 @@ class MapView {
   ranking() {
     const [layer] = this.shown;
     const { names, thin } = this.atlas;
+    const heading = [html("h3", {}, layer.label), html("p", { class: "note" }, "Choose an area for its figures.")];
+    if (layer.classes) {
+      const areasOf = (kind) => counted(layer.value.filter((value) => value === kind).length, "area");
+      return [...heading, html("table", {}, layer.classes.map(({ label }, kind) =>
+        html("tr", {}, html("th", {}, label), html("td", {}, areasOf(kind)))))];
+    }
     // A thin area tops a ranking by luck alone, so only counts rank it.
     const ranked = [...names.keys()].filter((i) => layer.value[i] !== null && (layer.count || !thin[i]));
     ranked.sort((a, b) => layer.value[b] - layer.value[a]);
@@ -151,7 +170,7 @@ class MapView {
     const lists = ranked.length > 2 * RANKED
       ? [...list("Highest", ranked.slice(0, RANKED)), ...list("Lowest", ranked.slice(-RANKED))]
       : ranked.length ? list("Highest to lowest", ranked) : [html("p", { class: "empty" }, "No area has enough vehicles to be ranked.")];
-    return [html("h3", {}, layer.label), html("p", { class: "note" }, "Choose an area, here or on the map, for its figures."), ...lists];
+    return [...heading, ...lists];
   }
 
   profile(area) {
@@ -167,7 +186,7 @@ class MapView {
       html("button", { class: "plain", click: () => this.select(null) }, "← Ranking"),
       html("h3", {}, atlas.names[area]),
       html("p", { class: "note" }, `${this.sample(area)}. ${atlas.vehicles[area] === null ? "" : atlas.thin[area] ? atlas.thin_note : atlas.interval_note}`),
-      ...table("On the map", known.filter((layer) => this.shown.includes(layer))),
+      ...table("On the map", this.shown.filter((layer) => known.includes(layer))),
       more,
       ...table("Averages", known.filter((layer) => layer.group === "Averages" && !this.shown.includes(layer))),
       ...["Makes", "Bodies", "Fuels", "Colours"].flatMap((group) => table(group, largest(group))),

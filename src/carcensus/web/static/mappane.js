@@ -2,6 +2,7 @@
 "use strict";
 
 const BLUES = ["#e6efb6", "#b0dbb8", "#74c0bd", "#3d9ab6", "#27699f", "#1d3a73"]; // ordered by lightness
+const FALL_TO_RISE = ["#a8520c", "#e09a4a", "#f3d9ae", "#c5dbea", "#6ea6cd", "#235f96"];
 const WITHHELD = "#d2cfc8";
 const UNVISITED = "#ffffff";
 const LEGEND_PX = 66;
@@ -24,6 +25,13 @@ function quantileBreaks(values) {
   return [2, 3].map(rounded).find(apart) ?? inside;
 }
 
+/** Cut points that mirror each other about zero. */
+function divergingBreaks(values) {
+  const sizes = Float64Array.from(values.filter(Boolean), Math.abs).sort();
+  const near = Number((sizes[Math.floor(sizes.length / 3)] ?? 1).toPrecision(1));
+  return [-2 * near, -near, 0, near, 2 * near];
+}
+
 class MapPane {
   constructor(atlas, basemap) {
     Object.assign(this, { atlas, basemap });
@@ -41,7 +49,8 @@ class MapPane {
 
   paint(layer, breaks) {
     const spread = (i) => BLUES[breaks.length ? Math.round((i * (BLUES.length - 1)) / breaks.length) : 3];
-    const shades = layer.classes?.map((kind) => kind.colour) ?? [0, ...breaks].map((_, i) => spread(i));
+    const shades = layer.classes?.map((kind) => kind.colour)
+      ?? (layer.diverging ? FALL_TO_RISE : [0, ...breaks].map((_, i) => spread(i)));
     this.fills = layer.value.map((value, i) => {
       if (value === null) return this.atlas.vehicles[i] === null ? UNVISITED : WITHHELD;
       return shades[layer.classes ? value : breaks.filter((cut) => value >= cut).length];
@@ -77,13 +86,15 @@ class MapPane {
   }
 
   drawLegend(width) {
-    const { layer, breaks, shades } = this;
+    const { layer, breaks } = this;
+    const classes = layer.classes?.filter((kind) => this.fills.includes(kind.colour));
+    const shades = classes?.map((kind) => kind.colour) ?? this.shades;
     const swatch = (x, y, size, fill) => svg("rect", { x, y, width: size, height: 10, fill });
     const text = (x, y, label, more) => svg("text", { x, y, fill: "#5c626b", "font-size": 11.5, ...more }, label);
     const step = Math.min(layer.classes ? 110 : 60, (width - 4) / shades.length);
     const short = new Intl.NumberFormat("en", { ...layer.format, notation: "compact", minimumFractionDigits: 0, maximumSignificantDigits: 3 });
     const only = layer.value.find((value) => value !== null);
-    const labels = layer.classes?.map((kind, i) => text(i * step, 43, kind.label))
+    const labels = classes?.map((kind, i) => text(i * step, 43, kind.label))
       ?? (breaks.length ? breaks.map((cut, i) => text((i + 1) * step, 43, short.format(cut), { "text-anchor": "middle" }))
         : [text(0, 43, formatValue(layer, only ?? null))]);
     const gaps = [[WITHHELD, this.atlas.gap_label], [UNVISITED, "Not visited"]].filter(([fill]) => this.fills.includes(fill));

@@ -28,6 +28,17 @@ async function refill(vehicle_id) {
   labelled = reply.labelled;
 }
 
+/** The stored thumbnail at once, then the same view from the original file if that can be read. */
+function showCloseUp(car) {
+  const picture = (src) => html("img", { class: "picture crop", src, alt: "The vehicle to label" });
+  show($("#crop"), car.thumbnail && picture(car.thumbnail));
+  if (car.remote) return;
+  const sharp = picture(withQuery(`${apiOf()}/frame`, { car_id: car.car_id, close_up: true }));
+  sharp.addEventListener("load", () => queue[0] === car && show($("#crop"), sharp));
+}
+
+const showContext = () => show($("#context"), $("details").open && queue.length > 0 && frameOf(queue[0]));
+
 async function present() {
   if (!queue.length) await refill();
   const [car] = queue;
@@ -36,8 +47,9 @@ async function present() {
   $("#work").hidden = !car;
   $("#done").hidden = Boolean(car);
   if (!car) return;
-  show($("#crop"), car.thumbnail && html("img", { class: "picture crop", src: car.thumbnail, alt: "The vehicle to label" }));
-  show($("#context"), frameOf(car));
+  showCloseUp(car);
+  showContext();
+  $("#doubt").textContent = car.doubt ?? "";
   show($(".proposals"), car.runners_up.map(({ make, model, p }, i) =>
     html("button", { type: "button", "data-key": i + 1, click: () => propose({ make, model }) },
       html("kbd", {}, i + 1), html("span", {}, `${make} ${model}`), html("span", {}, percent(p)))));
@@ -79,6 +91,7 @@ const ACTIONS = {
 };
 
 for (const button of $$("button[data-key]")) button.addEventListener("click", () => inTurn(ACTIONS[button.dataset.key]));
+$("details").addEventListener("toggle", showContext);
 form.make.addEventListener("input", () => propose({ model: null }));
 addEventListener("keydown", (event) => {
   if (event.ctrlKey || event.metaKey || event.altKey || event.repeat) return;
@@ -89,7 +102,7 @@ addEventListener("keydown", (event) => {
   if (!target) return;
   event.preventDefault();
   if (target.matches(".proposals button")) return inTurn(() => $(`[data-key="${event.key}"]`)?.click());
-  if (target.matches("button")) return target.click();
+  if (target.matches("button, summary")) return target.click();
   target.focus();
   target.select?.();
 });

@@ -10,16 +10,17 @@ function request(more) {
   const { everywhere, ...words } = Object.fromEntries(new FormData(form));
   const query = { ...words, area, vehicle_id: likeness.vehicle_id };
   history.replaceState(null, "", withQuery("/search", { survey: SURVEY, everywhere, ...query }));
-  const url = withQuery("/api/search", { ...query, survey: everywhere ? null : SURVEY, ...more });
+  const url = withQuery("/api/search", { ...query, survey: everywhere && !area ? null : SURVEY, ...more });
   return [url, likeness.photo ? { method: "POST", body: likeness.photo } : {}];
 }
 
 function describeScores(hit) {
-  const parts = Object.entries(hit.scores).map(([name, score]) => `${name} ${percent(score)}`);
-  return `${hit.good ? "Match" : "Weak match"}: ${parts.join(", ") || percent(hit.score)}`;
+  const parts = Object.entries(hit.scores).map(([name, score]) => `${name}\u00a0${percent(score)}`);
+  return (hit.good ? "" : "Weak match: ") + parts.join(", ");
 }
 
 function search(limit = 24) {
+  form.within_min.disabled = form.within_min.parentElement.hidden = !likeness.vehicle_id;
   const like = likeness.photo ? `the photo ${likeness.photo.name}` : likeness.vehicle_id && "the chosen vehicle";
   const clear = () => {
     [likeness, area] = [{}, null];

@@ -1,7 +1,7 @@
 // The traffic page: a count line on a still, the counts, and the vehicles behind each number.
 "use strict";
 
-const KINDS = ["car", "truck", "bus", "motorcycle", "total"];
+const KINDS = ["total", "car", "truck", "bus", "motorcycle"];
 const MAX_ROWS = 1000;
 const form = $("form.traffic");
 const still = $(".still");
@@ -26,10 +26,12 @@ function showVehicles(row, kind, offset = 0) {
 function countsTable(rows) {
   const cell = (row, kind) => html("td", {}, row[kind]
     ? html("button", { class: "plain", click: () => showVehicles(row, kind) }, row[kind].toLocaleString("en")) : row[kind] ?? "–");
-  const headings = ["From", "Heading", "Cars", "Trucks", "Buses", "Motorcycles", "Total", "Filmed"];
+  const [firstDay, lastDay] = [rows[0], rows.at(-1)].map((row) => row?.start?.slice(0, 10));
+  const oneDay = firstDay && firstDay === lastDay;
+  const headings = [oneDay ? firstDay : "From", "Heading", "Total", "Cars", "Trucks", "Buses", "Motorcycles", "Filmed"];
   return html("div", { class: "scroll" }, html("table", {},
     html("thead", {}, html("tr", {}, headings.map((heading) => html("th", {}, heading)))),
-    rows.slice(0, MAX_ROWS).map((row) => html("tr", {}, html("th", {}, when(row)), html("td", {}, row.direction),
+    rows.slice(0, MAX_ROWS).map((row) => html("tr", {}, html("th", {}, oneDay ? when(row).slice(11) : when(row)), html("td", {}, row.direction),
       KINDS.map((kind) => cell(row, kind)), html("td", {}, percent(row.coverage))))),
     rows.length > MAX_ROWS && html("p", { class: "note" }, "The export has the later rows."));
 }
@@ -44,11 +46,14 @@ async function count() {
     const save = html("a", { class: "button", href: `${asked}&format=csv`, download: "counts.csv" }, "Export CSV");
     return [html("div", { class: "heading" }, html("h3", {}, "Choose a number to see its vehicles"), save), countsTable(reply.table)];
   });
+  // After an error the chart would describe another line.
+  if ($("#table .error")) $("figure[data-chart]").hidden = true;
   if (!counts) return;
   const [line] = counts.lines;
   drawLine([line.x1, line.y1, line.x2, line.y2]);
   localStorage.setItem(memory(), form.line.value);
   const chart = $("figure[data-chart]");
+  chart.hidden = false;
   $("h3", chart).textContent = counts.chart.title;
   $(".note", chart).textContent = counts.chart.note;
   const plot = await drawChart(chart, counts.chart.figure);
