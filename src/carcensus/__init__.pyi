@@ -1,5 +1,6 @@
 from .analysis.audit import audit as audit
 from .analysis.census import census as census
+from .analysis.coverage import coverage as coverage
 from .analysis.prediction import predict as predict
 from .analysis.segregation import segregation as segregation
 from .analysis.validation import validate as validate

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 from PIL import Image
 
+from carcensus.training.augment import shrunk, spoilt
 from carcensus.training.boxed import BoxedPicture
 from carcensus.vision.detections import KINDS, MIN_NAMED_PX, box_sizes, intersections
 from carcensus.vision.recogniser import CROP_MARGIN
@@ -14,16 +15,45 @@ from carcensus.vision.recogniser import CROP_MARGIN
 BDD_SIZE = (1280, 720)
 BDD_KINDS = {1: "bus", 2: "car", 3: "motorcycle", 6: "truck"}
 HELD_OUT_FRAMES = 400
+STANFORD_SIZE = (291, 172)
+"""The source's copies are squares; this is a car's usual shape."""
 
 
 @dataclass(frozen=True)
 class Sets:
     data: Path
     bdd: Path
+    stanford: Path
 
     def labelled(self, name: str) -> pd.DataFrame:
         table = pd.read_csv(self.data / name / "labels.csv").query("split == 'train'")
         return table.assign(path=[self.data / name / path for path in table.path]).reset_index(drop=True)
+
+    def crops(self, name: str) -> list[Image.Image]:
+        return [Image.open(path).convert("RGB") for path in self.labelled(name).path]
+
+    def degraded_cars(self, count: int) -> tuple[list[Image.Image], pd.DataFrame]:
+        """Stanford training crops that `labelled` lacks, at street sizes, a quarter of them also spoilt."""
+        paths = sorted(self.stanford.glob("train/*/?????.jpg")) + sorted(
+            self.stanford.glob("valid/*/?????.jpg")
+        )
+        known = self.labelled("cars-stanford")
+        files = pd.DataFrame({"path": paths, "folder": [path.parent.name for path in paths]})
+        files["class_name"] = pd.Series([path.stem for path in paths]).map(
+            dict(zip([path.stem for path in known.path], known.class_name, strict=True))
+        )
+        names = files.dropna().groupby("folder").class_name.first()
+        files = files[files.class_name.isna()].assign(class_name=files.folder.map(names)).dropna()
+        files = files.sample(frac=1, random_state=0)[:count].reset_index(drop=True)
+        photos = [Image.open(path).convert("RGB").resize(STANFORD_SIZE) for path in files.path]
+        files["spoilt"] = files.index % 4 == 0
+        crops = []
+        for row, photo in enumerate(photos):
+            rng = np.random.default_rng(row)
+            crop = spoilt(photo, photos[max(row - 1, 1)], rng) if files.spoilt[row] else photo
+            size_px = MIN_NAMED_PX * 5 ** (rng.random() ** 1.4)
+            crops.append(shrunk(crop, size_px, rng) if size_px < 180 else crop)
+        return crops, files
 
     def frames(self, *, held_out: bool = False) -> list[BoxedPicture]:
         """Dashcam frames: a few to calibrate on, or the rest to train on."""
@@ -38,7 +68,7 @@ class Sets:
             if len(boxes):
                 box = rng.choice(boxes)
                 margin = CROP_MARGIN * np.tile(box[2:] - box[:2], 2) * (-1, -1, 1, 1)
-                crops.append(frame.open().crop(tuple((box + margin).clip(0, BDD_SIZE * 2))))
+                crops.append(frame.open().crop((box + margin).clip(0, BDD_SIZE * 2).tolist()))
             if len(crops) == count:
                 break
         return crops
@@ -52,7 +82,7 @@ class Sets:
             corner = rng.uniform(0, BDD_SIZE - sides)
             box = np.r_[corner, corner + sides]
             if not intersections(box[None], frame.boxes).any():
-                patches.append(frame.open().crop(tuple(box)))
+                patches.append(frame.open().crop(box.tolist()))
         return patches
 
 

@@ -16,7 +16,9 @@ Fleet = Annotated[
         show_default="by position and date",
     ),
 ]
-Model = Annotated[str | None, Option(metavar="PACK", help="A model pack from `train`, or `base`.")]
+Model = Annotated[
+    str | None, Option(metavar="PACK", help="A pack from `train`, `base`, or detector=NAME,encoder=NAME.")
+]
 CatalogFile = Annotated[Path | None, Option("--catalog", metavar="FILE", help="Your own table of classes.")]
 Device = Annotated[str, Option(metavar="cpu|cuda", help="Where the networks run.")]
 Cropped = Annotated[bool, Option("--cropped", help="Each image is one vehicle, already cut out.")]

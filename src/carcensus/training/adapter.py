@@ -13,6 +13,8 @@ from carcensus.vision.networks.hub import Weights
 from carcensus.vision.networks.ops import Tensor
 from carcensus.vision.networks.torch_ops import TorchOps, as_tensors
 
+RANK = 16
+
 
 class _AdaptedOps(TorchOps):
     def linear(self, x: Tensor, name: str) -> Tensor:
@@ -21,9 +23,11 @@ class _AdaptedOps(TorchOps):
 
 
 class Adapter:
-    """`parameters` are what to train; `weights()` is an adapter part of a pack, as `adapted_weights` reads it."""
+    """`parameters` are what to train, afresh or from `start`. `weights()` is an adapter part of a pack."""
 
-    def __init__(self, grids: Sequence[Grid], *, rank: int = 16, device: str = "cpu", seed: int = 0) -> None:
+    def __init__(
+        self, grids: Sequence[Grid], *, start: Weights | None = None, device: str = "cpu", seed: int = 0
+    ) -> None:
         rng, weights = np.random.default_rng(seed), siglip.image_weights()
         table = weights.pop(siglip.POSITIONS)
         positions = {positions_name(grid): siglip.resampled_positions(table, grid) for grid in grids}
@@ -31,12 +35,12 @@ class Adapter:
         for name, values in weights.items():
             if values.ndim == 2:
                 layer, (outputs, inputs) = name.removesuffix(".weight"), values.shape
-                initial[f"{layer}.down"] = rng.normal(0, inputs**-0.5, (rank, inputs))
-                initial[f"{layer}.up"] = np.zeros((outputs, rank))
+                initial[f"{layer}.down"] = rng.normal(0, inputs**-0.5, (RANK, inputs))
+                initial[f"{layer}.up"] = np.zeros((outputs, RANK))
             elif values.ndim == 1:
                 initial[name] = np.zeros_like(values)
         self._frozen, self._device = as_tensors(weights | positions, device), device
-        self.parameters = as_tensors(initial, device)
+        self.parameters = as_tensors(initial | (start or {}), device)
 
     def embed(self, crops: Sequence[Image.Image], grid: Grid) -> Tensor:
         """Unit embeddings, with gradients."""

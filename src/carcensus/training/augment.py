@@ -35,7 +35,7 @@ def shrunk(crop: Image.Image, size_px: float, rng: np.random.Generator) -> Image
 
 def reframed(crop: Image.Image, rng: np.random.Generator, *, most: float = 0.08) -> Image.Image:
     """Cut up to the share `most` from each side, as a detector's box would."""
-    cut = rng.uniform(0, most, 4) * (crop.size * 2)
+    cut = (rng.uniform(0, most, 4) * (crop.size * 2)).tolist()
     return crop.crop((cut[0], cut[1], crop.width - cut[2], crop.height - cut[3]))
 
 
@@ -43,6 +43,24 @@ def relit(picture: Image.Image, rng: np.random.Generator, *, strength: float = 0
     for enhance in (ImageEnhance.Brightness, ImageEnhance.Contrast, ImageEnhance.Color):
         picture = enhance(picture).enhance(float(np.exp(rng.uniform(-strength, strength))))
     return picture
+
+
+def spoilt(crop: Image.Image, other: Image.Image, rng: np.random.Generator) -> Image.Image:
+    """The crop with one or two faults of street imagery: cut off, hidden by `other`, blurred or dark."""
+    faults, side = rng.choice(4, rng.integers(1, 3), replace=False), rng.choice([-1, 1])
+    if 0 in faults:
+        cut = round(side * rng.uniform(0.3, 0.7) * crop.width)
+        crop = crop.crop((max(cut, 0), 0, crop.width + min(cut, 0), crop.height))
+    if 1 in faults:
+        crop = crop.copy()
+        corner = (round(side * rng.uniform(0.3, 0.6) * crop.width), round(rng.uniform(0, 0.3) * crop.height))
+        crop.paste(other.resize(crop.size), corner)
+    if 2 in faults:
+        crop = crop.filter(ImageFilter.GaussianBlur(rng.uniform(0.008, 0.025) * crop.width))
+    if 3 in faults:
+        dark = 255 * (np.asarray(crop) / 255) ** rng.uniform(1.5, 3) * rng.uniform(0.15, 0.5)
+        crop = Image.fromarray((dark + rng.normal(4, 4, dark.shape)).clip(0, 255).astype(np.uint8))
+    return crop
 
 
 def random_view(
@@ -55,7 +73,7 @@ def random_view(
     scaled = picture.resize(tuple(np.rint(zoom * picture.size).astype(int)), Image.Resampling.BILINEAR)
     # The extra shift up or down keeps the horizon from always lying mid-picture.
     corner = rng.random(2) * np.subtract(scaled.size, size) + (0, rng.normal(0, size[1] / 8))
-    left, top = np.rint(corner).astype(int)
+    left, top = np.rint(corner).astype(int).tolist()
     view = relit(scaled.crop((left, top, left + size[0], top + size[1])), rng)
     whole = boxes * np.tile(np.divide(scaled.size, picture.size), 2) - (left, top, left, top)
     seen = whole.clip(0, size * 2)

@@ -20,7 +20,7 @@ MIN_BOXES = 20
 def fit_detector_calibration(
     proposals: Sequence[Detections], pictures: Sequence[BoxedPicture], *, location_prior: bool = True
 ) -> Weights:
-    """A pack's `fast_detector_calibration` or `best_detector_calibration`, from `Detector.propose`'s boxes."""
+    """A pack's `fast_` or `best_detector_calibration`, from the boxes of `Detector.propose`."""
     if (known := sum(len(picture.boxes) for picture in pictures)) < MIN_BOXES:
         raise InputError(
             f"Calibrating the detector takes at least {MIN_BOXES} labelled vehicles; got {known}"
@@ -29,7 +29,7 @@ def fit_detector_calibration(
     rescored = [
         _rescored(found, picture, calibration) for found, picture in zip(proposals, pictures, strict=True)
     ]
-    scores = np.concatenate([found.p_car for found in rescored])
+    scores = np.concatenate([found.p_car for found in rescored]).astype(float)
     hits = np.concatenate([matches(found, p.boxes) >= 0 for found, p in zip(rescored, pictures, strict=True)])
     if not hits.any():
         raise InputError(
@@ -37,7 +37,7 @@ def fit_detector_calibration(
         )
     fitted = IsotonicRegression(y_min=0, y_max=1).fit_transform(scores, hits)
     # A line through the middle of each step has no ties, so calibration keeps the boxes' order.
-    levels, step = np.unique(fitted, return_inverse=True)
+    levels, step = np.unique(fitted.round(4), return_inverse=True)
     middles = np.bincount(step, scores) / np.bincount(step)
     return calibration | {"scores": middles.astype(np.float32), "p_car": levels.astype(np.float32)}
 

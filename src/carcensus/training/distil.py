@@ -1,4 +1,4 @@
-"""Teaching the `fast` encoder to give, from few patches, the embeddings of `best`. Needs the `torch` extra."""
+"""Teaching the `fast` encoder to give the embeddings of `best` from few patches. Needs the `torch` extra."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -20,6 +20,7 @@ BATCH = 8
 SOFT_SHARPNESS = 60.0
 """About half of SigLIP 2's scale, so that the runners-up teach too."""
 CATALOG_LOSS_WEIGHT = 0.1
+RETRAINING_PACE = 0.2
 
 
 def distil(
@@ -28,16 +29,17 @@ def distil(
     class_vectors: NDArray[np.float32],
     *,
     steps: int,
+    start: Weights | None = None,
     device: str = "cpu",
     seed: int = 0,
     checkpoint: Path | None = None,
 ) -> Weights:
-    """The `fast_adapter` part of a pack. It uses no labels.
+    """The `fast_adapter` part of a pack, trained afresh or from `start`. It uses no labels.
 
     The student sees a shrunk and reframed copy of a crop, and must match both the `teacher` embedding of the
     clean crop and its scores against `class_vectors`.
     """
-    adapter = Adapter([SMALL_GRID, LARGE_GRID], device=device, seed=seed)
+    adapter = Adapter([SMALL_GRID, LARGE_GRID], start=start, device=device, seed=seed)
     targets, classes = torch.tensor(teacher, device=device), torch.tensor(class_vectors, device=device)
     sizes = np.array([np.sqrt(crop.width * crop.height) for crop in crops])
     large = np.flatnonzero(sizes >= SMALL_BELOW_PX)
@@ -67,7 +69,7 @@ def distil(
         return 1 - (student * targets[rows]).sum(1).mean() + CATALOG_LOSS_WEIGHT * catalog_loss
 
     def rate(name: str) -> float:
-        return 4e-3 if name.startswith("positions") else 5e-4
+        return (4e-3 if name.startswith("positions") else 5e-4) * (RETRAINING_PACE if start else 1)
 
     descend(adapter.parameters, loss_of, steps=steps, learning_rate=rate, seed=seed, checkpoint=checkpoint)
     return adapter.weights()

@@ -9,7 +9,7 @@ from scipy.optimize import minimize
 from scipy.special import expit, log_softmax, logsumexp, softmax
 
 from carcensus.catalogs.catalog import Catalog
-from carcensus.vision.heads import Heads, evidence, linear, projected
+from carcensus.vision.heads import Heads, linear, projected
 from carcensus.vision.networks.hub import Weights
 from carcensus.vision.pack import Pack
 
@@ -29,8 +29,8 @@ def fit_classes(
 ) -> Pack:
     """Move the vectors of the labelled classes towards their photos, and leave every other class as it is.
 
-    Each photo also counts as a car of an untrained class, with its own class's change taken away. So a trained
-    class learns not to claim look-alikes that happen to have no photos.
+    Each photo also counts as a car of an untrained class, with its own class's change taken away. So a
+    trained class learns not to claim look-alikes that happen to have no photos.
     """
     heads = Heads(pack, catalog, quality="best")
     trained, labels = np.unique(class_rows, return_inverse=True)
@@ -88,15 +88,22 @@ def refit_head(
 def fit_colours(
     pack: Pack, embeddings: NDArray, colour_rows: NDArray, *, weights: NDArray | None = None
 ) -> Pack:
-    """Fit the colours that have labels. The others keep their standing among them."""
-    head = pack.part("colour")
-    present, labels = np.unique(colour_rows, return_inverse=True)
-    among = {name: values[present] for name, values in head.items()}
+    return pack.with_part(
+        "colour", refit_among(pack.part("colour"), embeddings, colour_rows, weights=weights)
+    )
+
+
+def refit_among(
+    head: Weights, embeddings: NDArray, rows: NDArray, *, weights: NDArray | None = None
+) -> Weights:
+    """Fit the outputs of a head that have labels. The others keep their standing among them."""
+    present, labels = np.unique(rows, return_inverse=True)
+    among = {name: head[name][present] for name in ("weight", "bias")}
     fitted = refit_head(among, embeddings, np.eye(len(present), dtype=bool)[labels], weights=weights)
     head = {name: values.copy() for name, values in head.items()}
-    for name, values in head.items():
-        values[present] = fitted[name]
-    return pack.with_part("colour", head)
+    for name, values in fitted.items():
+        head[name][present] = values
+    return head
 
 
 def fit_calibration(
@@ -106,8 +113,9 @@ def fit_calibration(
 
     A crop is readable if its make comes out right.
     """
-    similarities = Heads(pack, catalog, quality=quality).similarities(embeddings)
-    features = evidence(similarities, sizes_px)
+    heads = Heads(pack, catalog, quality=quality)
+    similarities = heads.similarities(embeddings)
+    features = heads.evidence(embeddings, similarities, sizes_px)
     top = np.argsort(-similarities, axis=1)[:, :CALIBRATION_CLASSES]
     scores = np.take_along_axis(similarities, top, 1)
     same_model, same_make = (

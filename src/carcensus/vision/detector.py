@@ -1,24 +1,27 @@
 """Pictures to vehicle boxes with a calibrated P(car)."""
 
-from dataclasses import dataclass
-
 import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
-from scipy.special import expit, softmax
 
-from carcensus.vision.detections import Detections, box_sizes, intersections
+from carcensus.vision.candidates import (
+    MIN_SCORE,
+    Candidates,
+    from_cells,
+    from_queries,
+    fused,
+    one_per_vehicle,
+)
+from carcensus.vision.detections import Detections, box_sizes
+from carcensus.vision.hub_models import hub_detector
 from carcensus.vision.networks import dense, detr, hub, runtime
 from carcensus.vision.networks.hub import Weights
 from carcensus.vision.networks.ops import Ops, Tensor
 from carcensus.vision.pack import Pack, shipped_ranges
 
-LIGHT_PIXELS = 224 * 416
+LIGHT_PIXELS = 288 * 512
 FULL_PIXELS = 448 * 800
-COCO_KINDS = [3, 8, 6, 4]
-"""DETR's labels, in the order of KINDS."""
 MIN_P = 0.1
-MIN_SCORE = 0.03
 PRIOR_BINS = 20
 SMALLEST_LOG_AREA = -10.0
 
@@ -57,7 +60,7 @@ def prior_bins(boxes: NDArray, size: tuple[int, int]) -> tuple[NDArray, ...]:
 
 
 def calibrated(proposals: Detections, size: tuple[int, int], calibration: Weights) -> NDArray[np.float32]:
-    """P(car) from raw scores: add the weighted log location prior, if any, then map by isotonic regression."""
+    """P(car) from raw scores: add any weighted log location prior, then map by isotonic regression."""
     scores = proposals.p_car
     if "location_prior" in calibration:
         scores = scores + calibration["location_prior"][prior_bins(proposals.boxes, size)]
@@ -66,75 +69,44 @@ def calibrated(proposals: Detections, size: tuple[int, int], calibration: Weight
     return scores.astype(np.float32)
 
 
-@dataclass(frozen=True)
-class Candidates:
-    """Overlapping boxes in the network's pixels."""
-
-    boxes: NDArray[np.float32]
-    kind_scores: NDArray[np.float32]
-
-    @property
-    def scores(self) -> NDArray[np.float32]:
-        return self.kind_scores.sum(axis=1)
-
-
-def _corners(centres: NDArray, sides: NDArray) -> NDArray:
-    return np.hstack([centres - sides / 2, centres + sides / 2])
-
-
-def _from_queries(logits: NDArray, boxes: NDArray, size: tuple[int, int]) -> Candidates:
-    # Summing over the kinds keeps a vehicle that is half car and half truck.
-    kind_scores = softmax(logits, axis=1)[:, COCO_KINDS]
-    likely = kind_scores.sum(axis=1) > MIN_SCORE
-    centres, sides = np.hsplit(expit(boxes[likely]) * (size * 2), 2)
-    return Candidates(_corners(centres, sides), kind_scores[likely])
-
-
-def _from_cells(output: NDArray, size: tuple[int, int]) -> Candidates:
-    likely = expit(output[:, 0]) > MIN_SCORE
-    centres, output = dense.cell_centres(size[1], size[0])[likely], output[likely]
-    boxes = _corners(
-        centres + output[:, 1:3] * dense.STRIDE_PX, np.exp(output[:, 3:5]) * dense.TYPICAL_SIDE_PX
-    )
-    return Candidates(boxes, expit(output[:, :1]) * softmax(output[:, 5:], axis=1))
-
-
-def _one_per_vehicle(candidates: Candidates) -> Candidates:
-    """Non-maximum suppression across kinds."""
-    order = np.argsort(-candidates.scores)
-    boxes = candidates.boxes[order]
-    shared, areas = intersections(boxes, boxes), box_sizes(boxes) ** 2
-    same = shared > 0.55 * (areas[:, None] + areas - shared)
-    free, kept = np.ones(len(boxes), bool), []
-    for row in range(len(boxes)):
-        if free[row]:
-            kept.append(order[row])
-            free &= ~same[row]
-    return Candidates(candidates.boxes[kept], candidates.kind_scores[kept])
-
-
 class Detector:
     def __init__(
         self, pack: Pack, *, quality: str, device: str = "cpu", workers: int = 1, int8: bool = True
     ) -> None:
+        self._hub_name, self._device = pack.hub_detector, device
         head = pack.part("detector")
         self._max_pixels = LIGHT_PIXELS if head and quality == "fast" else FULL_PIXELS
         self._calibration = pack.part(f"{quality}_detector_calibration")
         self._runner = runtime.Runner(detector_network(head, int8=int8), device=device, workers=workers)
 
     def load(self) -> None:
-        self._runner.load()
+        if self._hub_name:
+            hub_detector(self._hub_name, self._device)
+        else:
+            self._runner.load()
 
     def propose(self, picture: Image.Image, *, max_pixels: int | None = None) -> Detections:
         """Every box down to a low score, best first, with the raw score in place of P(car)."""
-        size = input_size(picture.size, max_pixels or self._max_pixels)
-        pixels = np.asarray(picture.resize(size, Image.Resampling.BILINEAR, reducing_gap=3.0))
-        logits, boxes, *cells = (
-            output[0] for output in self._runner(pixels[None], detr.positions(*size[::-1]))
-        )
-        found = _one_per_vehicle(_from_queries(logits, boxes, size))
+        if self._hub_name:
+            size = picture.size
+            found = one_per_vehicle(
+                Candidates(*hub_detector(self._hub_name, self._device).vehicles(picture, MIN_SCORE))
+            )
+        else:
+            size = input_size(picture.size, max_pixels or self._max_pixels)
+            found = self._candidates(picture.resize(size, Image.Resampling.BILINEAR, reducing_gap=3.0))
         boxes = found.boxes.clip(0, size * 2) * np.tile(np.divide(picture.size, size), 2)
         return Detections(boxes.astype(np.float32), found.scores, found.kind_scores.argmax(axis=1))
+
+    def _candidates(self, picture: Image.Image) -> Candidates:
+        outputs = self._runner(np.asarray(picture)[None], detr.positions(picture.height, picture.width))
+        logits, boxes, *cells = (output[0] for output in outputs)
+        queries, outlines = from_queries(logits, boxes, picture.size)
+        return (
+            fused(queries, outlines, from_cells(cells[0], picture.size))
+            if cells
+            else one_per_vehicle(queries)
+        )
 
     def detect(self, picture: Image.Image, *, max_pixels: int | None = None) -> Detections:
         """Vehicles down to a P(car) of MIN_P, in the picture's pixels."""

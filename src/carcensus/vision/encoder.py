@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from carcensus.vision.detections import EMBEDDING_SIZE
+from carcensus.vision.hub_models import hub_encoder
 from carcensus.vision.networks import hub, runtime, siglip
 from carcensus.vision.networks.hub import Weights
 from carcensus.vision.pack import Pack, shipped_ranges
@@ -36,7 +37,7 @@ def positions_name(grid: Grid) -> str:
 
 
 def adapted_weights(grid: Grid, adapter: Weights) -> Weights:
-    """The hub's weights with an adapter merged in: `X.up @ X.down` adds to `X.weight`, the rest to its namesake."""
+    """The hub's weights plus an adapter: `X.up @ X.down` adds to `X.weight`, the rest to its namesake."""
     weights = siglip.image_weights()
     own_positions = adapter.get(positions_name(grid), 0)
     weights[siglip.POSITIONS] = siglip.resampled_positions(weights[siglip.POSITIONS], grid) + own_positions
@@ -61,12 +62,20 @@ def image_network(grid: Grid, adapter: Weights, ranges: Weights | None) -> runti
     )
 
 
+def encoder_ranges(crops: Sequence[Image.Image], grid: Grid, adapter: Weights) -> Weights:
+    """The int8 ranges of an adapted encoder. The pooling layers read one token, and stay fp32."""
+    samples = [[as_pixels([crop], grid)] for crop in crops]
+    ranges = runtime.measure_ranges(image_network(grid, adapter, None), samples)
+    return {name: values for name, values in ranges.items() if name.startswith(("encoder", "head.key_value"))}
+
+
 class Encoder:
     """`best` reads 196 patches of a crop. `fast` reads 35 or 63, through the pack's distilled adapter."""
 
     def __init__(
         self, pack: Pack, *, quality: str, device: str = "cpu", workers: int = 1, int8: bool = True
     ) -> None:
+        self._hub_name, self._device = pack.hub_encoder, device
         adapter = pack.part(f"{quality}_adapter")
         if quality == "best":
             self._small = self._large = siglip.FULL_GRID
@@ -81,11 +90,16 @@ class Encoder:
         }
 
     def load(self) -> None:
-        for runner in self._runners.values():
-            runner.load()
+        if self._hub_name:
+            hub_encoder(self._hub_name, self._device)
+        else:
+            for runner in self._runners.values():
+                runner.load()
 
     def embed(self, crops: Sequence[Image.Image]) -> NDArray[np.float32]:
         """(n, EMBEDDING_SIZE) unit vectors of RGB crops."""
+        if self._hub_name and crops:
+            return unit_rows(hub_encoder(self._hub_name, self._device).images(crops))
         grids = [
             self._small if crop.width * crop.height < SMALL_BELOW_PX**2 else self._large for crop in crops
         ]

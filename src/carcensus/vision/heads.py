@@ -10,7 +10,7 @@ from carcensus.vision.detections import KINDS, MIN_NAMED_PX, TOP_CLASSES, Appear
 from carcensus.vision.encoder import unit_rows
 from carcensus.vision.networks.hub import Weights
 from carcensus.vision.pack import Pack
-from carcensus.vision.prompts import class_vectors
+from carcensus.vision.prompts import class_vectors, mean_prompt
 
 SUBJECTS = (*KINDS, "other")
 """What a crop shows. "other" is anything but a vehicle's exterior."""
@@ -32,11 +32,6 @@ def projected(embeddings: NDArray, classes: Weights) -> NDArray[np.float32]:
     return embeddings + embeddings @ classes["down"].T @ classes["up"].T if "up" in classes else embeddings
 
 
-def evidence(similarities: NDArray, sizes_px: NDArray) -> NDArray[np.float32]:
-    """What calibration reads: the crop's size, and how far the best match stands above the rest."""
-    return np.column_stack([log_sizes(sizes_px), 10 * (similarities.max(axis=1) - similarities.mean(axis=1))])
-
-
 class Heads:
     """A pack's heads, set against one catalog."""
 
@@ -46,7 +41,7 @@ class Heads:
             pack.part(name) for name in ("subject", "colour", "night")
         )
         self._calibration = pack.part(f"{quality}_calibration")
-        self.vectors = class_vectors(catalog)
+        self.vectors = class_vectors(catalog, pack.hub_encoder)
         self.bias = np.zeros(len(catalog), np.float32)
         if "typical_car" in self.classes:  # some prompts match every car a little better than others do
             self.bias -= self.vectors @ self.classes["typical_car"]
@@ -58,6 +53,12 @@ class Heads:
     def similarities(self, embeddings: NDArray) -> NDArray[np.float32]:
         """(n, classes), before calibration."""
         return projected(embeddings, self.classes) @ self.vectors.T + self.bias
+
+    def evidence(self, embeddings: NDArray, similarities: NDArray, sizes_px: NDArray) -> NDArray[np.float32]:
+        """What calibration reads: the crop's size, and how far its best match stands above just any car."""
+        centred = projected(embeddings, self.classes) - self.classes.get("typical_car", 0)
+        any_car = centred @ self.classes.get("any_car", mean_prompt())
+        return np.column_stack([log_sizes(sizes_px), 10 * (similarities.max(axis=1) - any_car)])
 
     def subject_p(self, embeddings: NDArray, kinds: NDArray | None = None) -> NDArray[np.float32]:
         """(n, SUBJECTS). The detector's `kinds` count as evidence; it calls many pickups and vans trucks."""
@@ -71,7 +72,9 @@ class Heads:
     ) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
         """(n, classes) probabilities under a flat prior, and each crop's chance of being readable."""
         similarities = self.similarities(embeddings)
-        log_sharpness, readable = linear(self._calibration, evidence(similarities, sizes_px)).T
+        log_sharpness, readable = linear(
+            self._calibration, self.evidence(embeddings, similarities, sizes_px)
+        ).T
         return softmax(similarities * np.exp(log_sharpness)[:, None], axis=1), expit(readable)
 
     def colour_p(self, embeddings: NDArray) -> NDArray[np.float32]:
@@ -85,14 +88,14 @@ class Heads:
         class_p, readable = self.class_p(embeddings, sizes_px)
         quality = readable * (1 - subject_p[:, SUBJECTS.index("other")]) * seen
         named = (subject_p.argmax(axis=1) == SUBJECTS.index("car")) & (quality >= MIN_QUALITY)
-        top_classes, top_p = _likeliest(class_p * seen[:, None])
+        top_classes, top_p = likeliest(class_p * seen[:, None])
         colour_p = self.colour_p(embeddings) * seen[:, None]
         return Appearance(
             embeddings, named & (sizes_px >= MIN_NAMED_PX), quality, top_classes, top_p, colour_p
         )
 
 
-def _likeliest(class_p: NDArray) -> tuple[NDArray[np.int32], NDArray[np.float32]]:
+def likeliest(class_p: NDArray) -> tuple[NDArray[np.int32], NDArray[np.float32]]:
     """The TOP_CLASSES best of each row, in order. A smaller catalog is filled out with zero probabilities."""
     padded = np.pad(class_p, [(0, 0), (0, max(TOP_CLASSES - class_p.shape[1], 0))])
     top = np.argpartition(-padded, TOP_CLASSES - 1, axis=1)[:, :TOP_CLASSES]

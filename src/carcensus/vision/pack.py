@@ -46,6 +46,16 @@ class Pack:
         return digest(self.tensors)
 
     @property
+    def hub_detector(self) -> str | None:
+        """The name of the hub model that takes DETR's place, if any."""
+        return self.card.get("hub", {}).get("detector")
+
+    @property
+    def hub_encoder(self) -> str | None:
+        """The name of the hub model that takes SigLIP 2's place, if any."""
+        return self.card.get("hub", {}).get("encoder")
+
+    @property
     def catalog_path(self) -> Path | None:
         """The pack's own classes, if training added any."""
         return self.folder / CATALOG if self.folder and (self.folder / CATALOG).exists() else None
@@ -60,9 +70,13 @@ class Pack:
 
 
 def load_pack(model: str | Path | Pack | None = None) -> Pack:
-    """Open a built-in pack by name, or a folder written by `train`."""
+    """Open a built-in pack by name, a folder written by `train`, or "detector=NAME,encoder=NAME"."""
     if isinstance(model, Pack):
         return model
+    if str(model).startswith(("detector=", "encoder=")):
+        from carcensus.vision.hub_pack import hub_pack  # it builds on this module
+
+        return hub_pack(str(model))
     folder = DATA / str(model or BUILT_IN[0]) if model is None or model in BUILT_IN else Path(model)
     if not (folder / CARD).is_file():
         raise InputError(

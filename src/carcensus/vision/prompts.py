@@ -32,14 +32,19 @@ def class_prompts(catalog: Catalog) -> list[str]:
     return ("a photo of a " + words + ".").str.lower().tolist()
 
 
-def class_vectors(catalog: Catalog) -> NDArray[np.float32]:
+def class_vectors(catalog: Catalog, encoder: str | None = None) -> NDArray[np.float32]:
     """(classes, EMBEDDING_SIZE) unit vectors."""
-    return unit_rows(prompt_vectors(class_prompts(catalog)))
+    return unit_rows(prompt_vectors(class_prompts(catalog), encoder))
 
 
-def prompt_vectors(prompts: Sequence[str]) -> NDArray[np.float32]:
+def mean_prompt() -> NDArray[np.float32]:
+    """The mean of the built-in catalog's vectors: a car of no class in particular."""
+    return _shipped()["mean"]
+
+
+def prompt_vectors(prompts: Sequence[str], encoder: str | None = None) -> NDArray[np.float32]:
     """Embeddings of prompts: shipped, or kept from an earlier run, or made now and kept."""
-    keys = _keys(prompts)
+    keys = _keys(prompts, encoder)
     vectors = np.full((len(keys), EMBEDDING_SIZE), np.nan, np.float32)
 
     def fill(table: Weights) -> NDArray[np.intp]:
@@ -58,18 +63,18 @@ def prompt_vectors(prompts: Sequence[str]) -> NDArray[np.float32]:
         from carcensus.vision.text import embed_texts  # only now is the text tower needed
 
         new = list(dict.fromkeys(prompts[row] for row in missing))[:SAVED_EVERY]
-        table = packed(new, embed_texts(new))
+        table = packed(new, embed_texts(new, encoder), encoder)
         save_vectors(table, cache_dir("prompts") / f"{digest(table)[:16]}.safetensors")
         missing = fill(table)
     return vectors
 
 
-def packed(prompts: Sequence[str], vectors: NDArray) -> Weights:
+def packed(prompts: Sequence[str], vectors: NDArray, encoder: str | None = None) -> Weights:
     """Distinct prompts' vectors as a byte a number, measured from their mean."""
     mean = vectors.mean(axis=0)
     steps = np.maximum(np.abs(vectors - mean).max(axis=1, keepdims=True), 1e-9) / 127
     levels = np.rint((vectors - mean) / steps).astype(np.int8)
-    return {"keys": _keys(prompts), "mean": mean, "steps": steps, "levels": levels}
+    return {"keys": _keys(prompts, encoder), "mean": mean, "steps": steps, "levels": levels}
 
 
 def save_vectors(table: Weights, path: Path) -> None:
@@ -82,6 +87,7 @@ def _shipped() -> Weights:
     return load_file(SHIPPED)
 
 
-def _keys(prompts: Sequence[str]) -> NDArray[np.int64]:
-    hashes = b"".join(hashlib.blake2b(prompt.encode(), digest_size=8).digest() for prompt in prompts)
+def _keys(prompts: Sequence[str], encoder: str | None = None) -> NDArray[np.int64]:
+    texts = (f"{encoder}\n{prompt}" if encoder else prompt for prompt in prompts)
+    hashes = b"".join(hashlib.blake2b(text.encode(), digest_size=8).digest() for text in texts)
     return np.frombuffer(hashes, "<i8")

@@ -11,6 +11,7 @@ from carcensus.parallel import map_in_order, usable_cores
 from carcensus.progress import track
 from carcensus.vision.detections import EMBEDDING_SIZE
 from carcensus.vision.encoder import unit_rows
+from carcensus.vision.hub_models import hub_encoder
 from carcensus.vision.networks import hub, runtime, siglip
 from carcensus.vision.networks.hub import Weights
 from carcensus.vision.pack import shipped_ranges
@@ -51,6 +52,6 @@ def _shared_encoder() -> TextEncoder:
     return TextEncoder()
 
 
-def embed_texts(texts: Sequence[str]) -> NDArray[np.float32]:
-    """(n, EMBEDDING_SIZE) unit vectors. The first use downloads 1.2 GB."""
-    return _shared_encoder().embed(texts)
+def embed_texts(texts: Sequence[str], encoder: str | None = None) -> NDArray[np.float32]:
+    """(n, EMBEDDING_SIZE) unit vectors, by SigLIP 2 (its first use downloads 1.2 GB) or a hub `encoder`."""
+    return unit_rows(hub_encoder(encoder, "cpu").texts(texts)) if encoder else _shared_encoder().embed(texts)
