@@ -67,10 +67,13 @@ def test_everyday_words_are_understood(tmp_path):
         ("make,model,year_start,year_end\nKia,Rio,2012,\n", "both year_start and year_end"),
         ("make,model,year\nKia,Rio,12\n", "four-digit"),
         ("make,model,price\nKia,Rio,-5\n", "negative"),
+        ("make,model,Price (EUR)\nKia,Rio,15000\n", "must be in US dollars"),
+        ("make,model,price\nKia,Rio,£15000\n", "line 2.*must be in US dollars"),
+        ("make,model,CO2 (g/mi)\nKia,Rio,270\n", "must be in grams a kilometre"),
     ],
 )
 def test_a_wrong_catalog_is_refused_with_its_cause(tmp_path, text, message):
-    (tmp_path / "own.csv").write_text(text)
+    (tmp_path / "own.csv").write_text(text, encoding="utf-8")
     with pytest.raises(InputError, match=message):
         load_catalog(tmp_path / "own.csv")
 
@@ -99,6 +102,7 @@ def test_listing_forgives_spelling_and_suggests():
 def test_a_listed_catalog_can_be_checked_and_shown(cli, tmp_path):
     own = tmp_path / "own.csv"
     cli("catalog", "list", "--make", "Dacia", "-o", own)
+    assert "may hold your edits" in cli("catalog", "list", "-o", own, expect=2).stderr
     counts = json.loads(cli("catalog", "check", own, "--json").stdout)
     assert counts["makes"] == 1
     assert counts["missing"]["mpg"] == counts["classes"]

@@ -33,7 +33,7 @@ def scored(as_table, catalog):
 
 def test_each_attribute_is_marked_by_its_own_rule(scored):
     marked = scored[1].fillna(-1)
-    assert marked["class"].tolist() == marked.year.tolist()[:1] + [0, 0, 0]
+    assert marked["class"].tolist() == [1, 0, 0, 0]
     assert marked.make.tolist() == marked.model.tolist() == [1, 0, 1, 0]
     assert marked.model_or_twin.tolist() == [1, 1, 1, 0]
     assert marked.year.tolist() == [1, 1, 0, 1]

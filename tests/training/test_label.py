@@ -13,7 +13,7 @@ from carcensus.training.labelled import read_labelled
 
 @pytest.fixture(scope="module")
 def checked(lot, tmp_path_factory):
-    """Red and blue cars in their folders, with one fault of each kind planted; and the table that `label` wrote."""
+    """What `label` finds in folders of red and blue cars with faults planted, and the file it wrote."""
     photos = tmp_path_factory.mktemp("collected") / "photos"
     red, blue, green = (lot.path[lot.colour == colour].tolist() for colour in ("red", "blue", "green"))
     for folder, paths in (("red", red[:4]), ("blue", blue[:4])):

@@ -81,7 +81,7 @@ def test_a_wrong_table_is_refused_with_its_cause(tmp_path, catalog, text, messag
 
 
 def test_training_never_falls_back_on_a_test_split(tmp_path, catalog):
-    text = "path,colour,split\na.jpg,red,Train\nb.jpg,blue,val\n"
+    text = "path,colour,split\na.jpg,red,Train.\nb.jpg,blue,val\n"
     assert from_text(text, tmp_path, catalog, splits=TRAIN).colour.tolist() == ["red"]
     assert from_text(text, tmp_path, catalog, splits=TEST).colour.tolist() == ["blue"]
     with pytest.raises(InputError, match="no split named train"):
@@ -130,7 +130,8 @@ def test_any_label_is_understood_or_refused(tmp_path_factory, catalog, label):
 
 
 def test_only_labels_that_fit_no_class_become_new_ones(tmp_path, catalog):
-    text = "path,label\na,Toyota Camry LE 2013\nb,Zastava Koral 1995\nc,ZASTAVA koral 1999\nd,Toyota Camry 1984\n"
+    text = "path,label\na,Toyota Camry LE 2013\nb,Zastava Koral 1995\nc,ZASTAVA koral 1999\n"
+    text += "d,Toyota Camry 1984\n"
     examples = from_text(text, tmp_path, catalog)
     grown = with_missing_classes(catalog, examples)
     assert sorted(grown.labels[len(catalog) :]) == ["1984-1984 Toyota Camry", "1995-1999 Zastava Koral"]

@@ -38,6 +38,8 @@ def named_classes(name: str, path: Path | None) -> pd.DataFrame:
 
 def save(classes: pd.DataFrame, output: Path) -> None:
     """Write classes as a table that `--catalog` reads."""
+    if output.exists():
+        raise InputError(f"{output} exists and may hold your edits; move it or choose another name")
     write_table(classes.reset_index(drop=True), output)
     note(f"Wrote {len(classes):,} classes to {output}")
 

@@ -48,6 +48,10 @@ _OTHER_HEADERS = {
     "price_new_usd": ("price usd", "new price", "price", "msrp"),
     **{f"fleet_{region}": ("fleet weight", "fleet") for region in REGIONS},
 }
+_OTHER_UNITS = {
+    "price_new_usd": (r"[€£¥₹₩]|\b(?:eur|euros?|gbp|jpy|inr|cny|cad|aud|chf)\b", "US dollars"),
+    "co2_g_km": (r"\b(?:mi|miles?|gpm)\b", "grams a kilometre"),
+}
 BODY_WORDS = {body: body for body in BODIES} | {
     "saloon": "sedan", "hatch": "hatchback", "liftback": "hatchback", "estate": "wagon",
     "stationwagon": "wagon", "cabriolet": "convertible", "cabrio": "convertible", "roadster": "convertible",
@@ -117,6 +121,10 @@ def _column(raw: pd.DataFrame, name: str) -> pd.Series:
         return pd.Series(None, raw.index, "string" if COLUMNS[name] == "string" else "float64")
     if COLUMNS[name] == "string":
         return raw[header].astype("string").str.strip().replace("", pd.NA)
+    if name in _OTHER_UNITS:
+        marks, unit = _OTHER_UNITS[name]
+        written = (f"{header} " + raw[header].astype("string")).str.lower()
+        _refuse(written.str.contains(marks, na=False), f"{header} must be in {unit}")
     is_number = pd.api.types.is_numeric_dtype(raw[header])
     numbers = raw[header].astype(float) if is_number else parse_numbers(raw[header])
     _refuse(numbers < 0, f"{header} is negative")

@@ -75,8 +75,8 @@ def unfit_for_fitting(proposed: Sequence[Proposed], recogniser: Recogniser) -> s
     )
     if missed.sum() > len(missed) / 3:
         return (
-            f"{missed.mean():.0%} of the clearest vehicles have no box. Every vehicle in a picture needs one, "
-            "as [left, top, width, height] in pixels"
+            f"{missed.mean():.0%} of the clearest vehicles have no box. Every vehicle in a picture "
+            "needs one, as [left, top, width, height] in pixels"
         )
     return None
 
@@ -97,8 +97,8 @@ def train_detector(
     held_out, rest = ([pictures[row] for row in rows] for rows in np.split(order, [len(order) // 4]))
     if (known := sum(len(picture.boxes) for picture in held_out)) < MIN_BOXES:
         raise InputError(
-            f"Training the detector takes about {4 * MIN_BOXES} boxed vehicles or more, so that the quarter of "
-            f"the pictures held out for calibration has {MIN_BOXES}; it has {known}"
+            f"Training the detector takes about {4 * MIN_BOXES} boxed vehicles or more, so that the "
+            f"quarter of the pictures held out for calibration has {MIN_BOXES}; it has {known}"
         )
     views = dense_fit.mapped_views(
         rest, min(VIEWS_A_PICTURE * len(rest), MAX_VIEWS, steps * dense_fit.BATCH), seed=seed

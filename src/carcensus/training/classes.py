@@ -15,7 +15,7 @@ _SOURCES = ["years_source", "fuel_source", "mpg_source", "price_source", "fleet_
 
 
 def candidates(catalog: Catalog, examples: pd.DataFrame) -> sparse.csr_array:
-    """(examples, classes): which classes fit each label. A label with no year fits several; with no model, none."""
+    """(examples, classes): which classes fit each label. With no year several do; with no model, none."""
     codes = examples.groupby(NAMES, dropna=False, sort=False).ngroup().to_numpy()
     labels = examples[NAMES].drop_duplicates().reset_index(drop=True)
     pairs, waiting = [], labels.dropna(subset="model")

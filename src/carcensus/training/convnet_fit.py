@@ -28,7 +28,7 @@ MAX_SHARPENING = 4.0
 
 
 class _NormalisedOps(TorchOps):
-    """Batch normalisation of every convolution. It keeps each batch's statistics, to be folded in at the end."""
+    """Batch normalisation of every convolution. It keeps each batch's statistics, for `folded`."""
 
     def __init__(self, parameters: Mapping[str, Tensor]) -> None:
         super().__init__(parameters)

@@ -54,7 +54,7 @@ class Evaluation:
             if row["size_px"] == "all":
                 line = f"{row['attribute']:<14}{_percent(row['accuracy']):>7} of {row['n']:,}"
                 if row["sure_share"]:
-                    line += f"; sure of {_percent(row['sure_share'])}, and then right {_percent(row['sure_accuracy'])}"
+                    line += f"; sure of {row['sure_share']:.1%}, and then right {row['sure_accuracy']:.1%}"
                 lines.append(line)
         if self.detector:
             ap = _percent(plain["detector"]["average_precision"])
@@ -77,9 +77,9 @@ def evaluate(
 ) -> Evaluation:
     """Measure a model pack on labelled pictures: a folder per class, a table, or COCO boxes.
 
-    Of a set with splits, the dev, validation and test ones are used, or the one named by `split`. Pictures that
-    `train` fitted the pack on are left out. `cropped` takes each picture as one vehicle, and `street_px` first
-    shrinks each crop to that size. `output` is a page (.html) or the figures (.json).
+    Of a set with splits, the dev, validation and test ones are used, or the one named by `split`. Pictures
+    that `train` fitted the pack on are left out. `cropped` takes each picture as one vehicle, and `street_px`
+    first shrinks each crop to that size. `output` is a page (.html) or the figures (.json).
     """
     if output and Path(output).suffix.lower() not in (".html", ".json"):
         raise InputError(f"output must end in .html or .json; got {output}")
@@ -90,8 +90,8 @@ def evaluate(
     sources = [labelled] if isinstance(labelled, str | Path) else labelled
     if survey := next((source for source in sources if is_survey(source)), None):
         raise InputError(
-            f"{survey} is a survey, and its corrections are its mistakes, not a fair sample. To measure it, label "
-            "its audit queue in `carcensus serve`"
+            f"{survey} is a survey, and its corrections are its mistakes, not a fair sample. To measure "
+            "it, label its audit queue in `carcensus serve`"
         )
     found = read_labelled(sources, recogniser.catalog, splits=[split] if split else TEST)
     examples = found.examples.dropna(subset=ATTRIBUTES, how="all")

@@ -64,7 +64,7 @@ def look_at(
     cropped: bool,
     degrade: Callable[[Image.Image], Image.Image] | None = None,
 ) -> Looked:
-    """Describe each example. Without a box, it is the whole picture if `cropped`, else its largest vehicle."""
+    """Describe each example. With no box, it is the whole picture if `cropped`, else its largest vehicle."""
 
     def look(example: Any) -> tuple[dict[str, Any], Appearance, NDArray] | str:
         try:
@@ -95,9 +95,7 @@ def look_at(
         first = f"{failures.path.iloc[0]}: {failures.reason.iloc[0]}"
         if not results:
             raise InputError(f"No picture can be read. The first is {first}")
-        note(
-            f"{len(failures):,} of {len(examples):,} pictures cannot be read and are left out, such as {first}"
-        )
+        note(f"{len(failures):,} of {len(examples):,} pictures are unreadable and left out, such as {first}")
     facts, appearances, thumbnails = zip(*results, strict=True)
     readable = examples.drop(index=failures.index).reset_index(drop=True)
     return Looked(

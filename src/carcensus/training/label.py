@@ -40,9 +40,10 @@ def label(
 ) -> pd.DataFrame:
     """A row for each photo, with what is wrong with it and a proposed label, most worth a look first.
 
-    `photos` is a folder, whose subfolders may name classes, or a table of labels. No photo is changed. `finding`
-    is one of FINDINGS. `train` reads the table written to `output`, and follows its `use` column: "yes" for the
-    label beside it, "proposed" for the proposed one, or "no". An existing `output` is never replaced.
+    `photos` is a folder, whose subfolders may name classes, or a table of labels. No photo is changed.
+    `finding` is one of FINDINGS. `train` reads the table written to `output`, and follows its `use` column:
+    "yes" for the label beside it, "proposed" for the proposed one, or "no". An existing `output` is never
+    replaced.
     """
     if output:
         table_format(output)
@@ -111,7 +112,7 @@ def summary(table: pd.DataFrame) -> str:
 
 
 def review_order(found: pd.DataFrame) -> NDArray[np.int64]:
-    """The positions of the named rows of a `vehicles` table, those whose correction would teach the most first."""
+    """The positions of a `vehicles` table's named rows, first those whose correction would teach most."""
     named = np.flatnonzero(found.model.notna())
     guessed = found[["make", "model", "make_p", "model_p"]].iloc[named]
     return named[np.argsort(-_worth_a_look(guessed, guessed.make_p.to_numpy()).to_numpy(), kind="stable")]

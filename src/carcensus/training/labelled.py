@@ -45,7 +45,7 @@ _UNLABELLED = ("unlabelled", "unlabeled", "unknown", "unsorted", "images", "phot
 @dataclass(frozen=True)
 class LabelledSet:
     examples: pd.DataFrame
-    """A row a vehicle: path, ATTRIBUTES, and perhaps a BOX in a picture of `width` and `height`, at `time_s`."""
+    """A row a vehicle: path, ATTRIBUTES, and perhaps `time_s` and a BOX within `width` and `height`."""
     pictures: list[BoxedPicture]
     """Those in which every vehicle has a box, which the detector can be fitted or measured on."""
 
@@ -123,7 +123,7 @@ def _as_reviewed(raw: pd.DataFrame, table: pd.DataFrame) -> pd.DataFrame:
 def _in_splits(raw: pd.DataFrame, source: Path, splits: Sequence[str] | None) -> pd.DataFrame:
     if splits is None or "split" not in raw or raw.split.isna().all():
         return raw
-    chosen = raw[raw.split.str.lower().isin([split.lower() for split in splits])]
+    chosen = raw[raw.split.map(name_key, "ignore").isin(map(name_key, splits))]
     if chosen.empty:
         present = ", ".join(raw.split.dropna().unique())
         raise InputError(f"{source} has no split named {splits[0]}; choose one of {present} with --split")

@@ -48,7 +48,7 @@ class Lessons:
         return np.unique(self.labels[task][self.labels[task] >= 0])
 
     def teaches(self, task: str) -> bool:
-        """One class can be set against the rest of the catalog, but one colour or kind has nothing to differ from."""
+        """One class is set against the rest of the catalog, but a colour or kind needs another."""
         return len(self.distinct(task)) >= (1 if task == "model" else 2)
 
     def seen_by(self, pack: Pack) -> "Lessons":
@@ -58,7 +58,7 @@ class Lessons:
         return Lessons(looked, recogniser, self._techniques, self._seed)
 
     def accuracy(self, pack: Pack) -> pd.Series:
-        """The share of held-out vehicles whose model, colour and kind the pack gets right, where it is taught."""
+        """For each task that is taught, the share of held-out vehicles that the pack gets right."""
         if not self.held_out.any():
             return pd.Series(dtype=float)
         recogniser, looked = self.recogniser.with_pack(pack), self.looked[self.held_out]
@@ -151,7 +151,7 @@ class Lessons:
         return pack.with_part("fast_adapter", adapter)
 
     def _calibrated(self, pack: Pack, trial: Pack) -> Pack:
-        """`pack`, with its calibration moved as the held-out photos, and small copies of some, ask of `trial`."""
+        """`pack`, with the change of calibration that `trial` needs on held-out photos and small copies."""
         rows = np.flatnonzero(self.held_out & (self.labels["model"] >= 0))
         if not len(rows):
             return pack

@@ -24,7 +24,8 @@ SIZE_BANDS_PX = {
 }
 PRICE_BINS_USD = (25_000, 35_000, 50_000, 80_000)
 ATTRIBUTES = (
-    "class", "make", "model", "model_or_twin", "year", "body", "price_bin", "domestic", "country", "colour", "kind",
+    "class", "make", "model", "model_or_twin", "year", "body", "price_bin", "domestic", "country",
+    "colour", "kind",
 )  # fmt: skip
 HOME = "United States"
 MAX_CONFUSED = 20
@@ -131,7 +132,7 @@ def details(examples: pd.DataFrame, marked: pd.DataFrame, guessed: pd.DataFrame)
 
 
 def _confusion(truth: pd.Series, answer: pd.Series) -> dict[str, Any]:
-    """Counts with the truth in rows. Only the commonest labels get a row, and the commonest answers a column."""
+    """Counts with the truth in rows, for the commonest labels and answers."""
     rows = list(truth.value_counts().index[:MAX_CONFUSED])
     answer = answer[truth.index][truth.isin(rows)].astype("string").fillna("unknown")
     others = answer[~answer.isin(rows)].value_counts().index[: MAX_CONFUSED - len(rows)]

@@ -31,7 +31,7 @@ KEPT_SIDE_PX, KEPT_CROPS = 320, 4000
 
 @dataclass(frozen=True)
 class Techniques:
-    """Which of TECHNIQUES are on, and the user's measurements, which replace typical ones if there are enough."""
+    """Which of TECHNIQUES are on. The user's measurements, if there are enough, replace typical ones."""
 
     chosen: Collection[str] = TECHNIQUES
     street_sizes_px: NDArray = field(default_factory=lambda: np.zeros(0))

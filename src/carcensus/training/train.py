@@ -45,7 +45,7 @@ class Training:
     counts: dict[str, int]
     new_classes: list[str]
     held_out: pd.DataFrame
-    """Accuracy `before` and `after`, by `attribute`, on photos kept from a trial fit. Empty for a small set."""
+    """Accuracy `before` and `after`, by `attribute`, on photos kept from a trial fit, if any were."""
 
     def to_dict(self) -> dict[str, Any]:
         return jsonable(asdict(self) | {"output": str(self.output)})
@@ -103,9 +103,10 @@ def train(
 
     `labelled` is any mix of folders per class, tables, COCO boxes and surveys with corrections. Of a set with
     splits, the train split is used, or the one named by `split`. `method` is one or more of METHODS; all but
-    "heads" need the torch extra, take `steps` steps, and resume if stopped. Several that answer the same question
-    are fused. `without` turns off any of SWITCHES. A label that the catalog lacks becomes a new class, and with
-    `only_labelled` the labels are the only classes. `cropped` takes each picture with no box as one vehicle.
+    "heads" need the torch extra, take `steps` steps, and resume if stopped. Several that answer the same
+    question are fused. `without` turns off any of SWITCHES. A label that the catalog lacks becomes a new
+    class, and with `only_labelled` the labels are the only classes. `cropped` takes each picture with no box
+    as one vehicle.
     """
     output, sources, methods, off = (
         Path(output),
@@ -198,7 +199,7 @@ def _check_labels(found: LabelledSet, methods: set[str], off: set[str], only_lab
     needs = {
         "--method heads": (
             models or colours > 1 or kinds > 1 or found.pictures,
-            "photos labelled by model (as in a folder named Toyota Camry), by two colours or kinds, or with boxes",
+            "photos labelled by model (such as Toyota Camry), by two colours or kinds, or with boxes",
         ),
         "--method encoder": two_models,
         "--method fast-encoder": (len(examples), "photos of vehicles"),

@@ -90,7 +90,7 @@ ARCHITECTURES = {
     "resnet": Architecture(_resnet, _resnet_kernels),
     "inception": Architecture(_inception, _inception_kernels),
 }
-"""Each ends in 8 widths of channels. Training normalises every convolution, and folds that into its weights."""
+"""Each ends in 8 widths of channels. Training's normalisation is folded into each convolution's weights."""
 
 
 def as_squares(crops: Sequence[Image.Image], task: str) -> NDArray[np.uint8]:

@@ -69,8 +69,8 @@ class Recogniser:
         require_choice("quality", self.quality, QUALITIES)
         if self.quality not in self.qualities:
             raise InputError(
-                "this model pack has a fine-tuned encoder and no fast copy of it: use --quality best, or make "
-                "one with `carcensus train --method fast-encoder`"
+                "this model pack has a fine-tuned encoder and no fast copy of it: use --quality best, or "
+                "make one with `carcensus train --method fast-encoder`"
             )
         self.catalog = (
             catalog if isinstance(catalog, Catalog) else load_catalog(catalog or self.pack.catalog_path)
@@ -128,7 +128,7 @@ class Recogniser:
         _ = self.heads
 
     def detect(self, frame: Frame, *, max_pixels: int | None = None) -> Detections:
-        """The frame's vehicles, in the original's pixels. `max_pixels` sets how large the detector sees it."""
+        """The frame's vehicles, in the original's pixels. The detector sees it at up to `max_pixels`."""
         if frame.sphere is None:
             found = self.detector.detect(frame.pixels, max_pixels=max_pixels)
             scale = np.tile(np.divide(frame.size, frame.pixels.size), 2)
@@ -221,6 +221,6 @@ class Recogniser:
 
 
 def _is_monochrome(crop: Image.Image) -> bool:
-    """Infrared and greyscale pictures. Even a grey car on a grey road has a lamp or a reflection with a hue."""
+    """Infrared and greyscale pictures. Even a grey car has a lamp or a reflection with a hue."""
     pixels = np.asarray(crop.resize((48, 48), Image.Resampling.BOX))
     return bool(np.ptp(pixels, axis=2).max() < MIN_CHROMA)

@@ -24,7 +24,7 @@ def command(
         list[str] | None,
         Option(
             metavar="NAME",
-            help="What to train: heads, encoder, fast-encoder, resnet, inception or detector. Repeat to combine.",
+            help="heads, encoder, fast-encoder, resnet, inception or detector. Repeat it to combine them.",
             show_default="heads",
         ),
     ] = None,
@@ -32,7 +32,7 @@ def command(
         list[str] | None,
         Option(
             metavar="NAME",
-            help="Turn off street-weighting, resolution-matching, iou-jitter, blur or location-prior. Repeatable.",
+            help="Turn off street-weighting, resolution-matching, iou-jitter, blur or location-prior.",
         ),
     ] = None,
     only_labelled: Annotated[
