@@ -6,6 +6,7 @@ from hypothesis import strategies as st
 
 from carcensus import geo
 from carcensus.survey.grouping import group_sightings
+from carcensus.survey.linking import narrowed
 from carcensus.survey.vehicles import vehicle_ids, vehicles
 from tests.analysis.toy_fleet import CATALOG, class_of
 from tests.survey.simulated import add_rows, write_survey
@@ -68,6 +69,24 @@ def test_without_heading_or_time_a_close_likeness_merges_at_the_camera(tmp_path)
     assert geo.distance_m(car.lat, car.lon, *position(0, 3)) < 0.1
 
 
+def test_without_headings_a_car_is_followed_from_a_speck_and_placed_at_the_nearest_cameras(tmp_path):
+    north_m = np.arange(0, 100, 8)
+    cars = {"image": range(13), "distance_m": 102.0 - north_m, "named": north_m > 70}
+    embeddings = looks([0] * 13, same=0.87) * (north_m > 70)[:, None]
+    images = walk(north_m, heading_deg=np.nan, taken_at=pd.NaT)
+    survey = write_survey(tmp_path / "survey", images, cars, catalog=CATALOG, embeddings=embeddings)
+    (car,) = vehicles(survey).itertuples()
+    assert geo.distance_m(car.lat, car.lon, *position(0, 102)) < 10
+
+
+def test_narrowed_embeddings_keep_their_cosines():
+    vectors = looks(range(20))
+    vectors[:, 0] = -0.6  # real embeddings have a few huge components
+    both = [vectors, narrowed(vectors.astype(np.float16).view(np.uint16)).astype(float)]
+    exact, rough = (unit @ unit.T for unit in (v / np.linalg.norm(v, axis=1, keepdims=True) for v in both))
+    assert np.abs(exact - rough).max() < 0.006
+
+
 def test_a_smudge_joins_a_car_but_does_not_bridge_two(tmp_path):
     cars = {"image": [0, 1, 2], "distance_m": [20, 15, 10], "named": [True, False, True]}
     embeddings = looks([0, 0, 1]) * [[1], [0], [1]]
@@ -85,6 +104,7 @@ def test_answers_pool_the_sightings_by_clarity(tmp_path):
     }
     (car,) = vehicles(survey_of(tmp_path, walk([0, 1, 2]), cars, [0, 0, 0]), fleet="flat").itertuples()
     assert (car.make, car.colour) == ("Toyota", "red")
+    assert car.runners_up == "Ford Alpha 0.44"
     assert (car.make_p, car.colour_p) == pytest.approx((5 / 9, 5 / 9), abs=1e-3)
 
 
@@ -113,6 +133,7 @@ def test_a_track_is_one_vehicle_with_the_tracks_id_and_direction(tmp_path):
         "truck",
         False,
     )
+    assert car.first_s == 1
 
 
 def test_added_photos_replace_the_cache(tmp_path):

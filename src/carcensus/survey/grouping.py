@@ -26,8 +26,8 @@ from carcensus.vision.detections import EMBEDDING_SIZE
 NEIGHBOURS = 24
 """Frames compared with each frame: enough for six views at one point and at the points either side."""
 FRAMES_AT_ONCE = 2048
-RULES = 1
-"""Raise this when the rules of merging change, so that cached groupings are rebuilt."""
+RULES = 3
+"""Raise this when the rules of merging or the columns of `vehicles` change, so that caches are rebuilt."""
 
 
 @dataclass(frozen=True)
@@ -53,13 +53,14 @@ def group_sightings(survey: Survey, *, merge: bool = True) -> Grouping:
     stored = np.argsort(sightings.frame.to_numpy(), kind="stable").astype(np.int32)
     cameras = _cameras(frames, sightings.frame.to_numpy(), aimed=merge and not _is_cropped(survey))
     rays = Rays(
-        *(sightings[name].to_numpy()[stored] for name in ("frame", "azimuth_deg", "distance_m")),
+        *(sightings[name].to_numpy()[stored] for name in ("frame", "azimuth_deg", "distance_m", "p_car")),
         embedded=np.zeros(len(stored), bool),
     )
     sightings = sightings.drop(columns=["azimuth_deg", "distance_m"])
     labels, repeated = np.arange(len(stored), dtype=np.int32), np.zeros(len(frames), bool)
     if merge:
-        labels, repeated = _cached_merge(survey, frames, cameras, rays, stored)
+        named = sightings.named.to_numpy()[stored]
+        labels, repeated = _cached_merge(survey, frames, cameras, rays, stored, named)
     if survey.count("tracks"):
         track_ids = survey.arrow("cars", ["track_id"])["track_id"].combine_chunks().dictionary_encode()
         tracks = pc.fill_null(track_ids.indices, -1).to_numpy()[stored]
@@ -97,7 +98,7 @@ def _cameras(frames: pd.DataFrame, frame_of_sighting: NDArray, *, aimed: bool) -
 
 
 def _cached_merge(
-    survey: Survey, frames: pd.DataFrame, cameras: Cameras, rays: Rays, stored: NDArray
+    survey: Survey, frames: pd.DataFrame, cameras: Cameras, rays: Rays, stored: NDArray, named: NDArray
 ) -> tuple[NDArray[np.int32], NDArray[np.bool_]]:
     photos = np.flatnonzero(frames.lat.notna() & (frames.media != "footage"))
     if len(photos) < 2:
@@ -107,7 +108,7 @@ def _cached_merge(
         with tempfile.TemporaryFile(dir=path.parent) as spill:
             rays.embedded[:] = _spill_embeddings(survey, spill)[stored]
             links, spots = _find_links(survey, cameras, rays, stored, photos, spill)
-        labels = linking.join_links(cameras, rays, *links)
+        labels = linking.join_links(cameras, rays, *links, named)
         repeated = linking.find_repeats(cameras, labels, spots) & (not _is_cropped(survey))
         with replacing(path) as scratch:
             np.savez(scratch, labels=labels, repeated=repeated)
@@ -121,7 +122,8 @@ def _spill_embeddings(survey: Survey, spill: IO[bytes]) -> NDArray[np.bool_]:
     with track("Reading embeddings", len(embedded)) as advance:
         for rows, batch in car_batches(survey, ["embedding"]):
             embedded[rows] = batch["embedding"].is_valid().to_numpy(zero_copy_only=False)
-            spill.write(as_embeddings(batch["embedding"].drop_null(), np.float16).tobytes())
+            vectors = as_embeddings(batch["embedding"].drop_null(), np.float16)
+            spill.write(linking.narrowed(vectors.view(np.uint16)).data)
             advance(len(batch))
     spill.flush()
     return embedded
@@ -176,19 +178,18 @@ def _sightings_of(cameras: Cameras, frames: NDArray) -> NDArray:
     return np.arange(counts.sum()) + np.repeat(cameras.start[frames + 1] - counts.cumsum(), counts)
 
 
-def _read_spilled(spill: IO[bytes], rows: NDArray) -> NDArray[np.float32]:
+def _read_spilled(spill: IO[bytes], rows: NDArray) -> NDArray[np.int8]:
     if not len(rows):
-        return np.zeros((0, EMBEDDING_SIZE), np.float32)
+        return np.zeros((0, EMBEDDING_SIZE), np.int8)
     # Mapped afresh each time, so that pages already used leave this process's memory.
-    return np.array(np.memmap(spill, np.float16, "r").reshape(-1, EMBEDDING_SIZE)[rows], np.float32)
+    return np.asarray(np.memmap(spill, np.int8, "r").reshape(-1, EMBEDDING_SIZE)[rows])
 
 
 def _summarise(
     cameras: Cameras, rays: Rays, labels: NDArray, sightings: pd.DataFrame, stored: NDArray
 ) -> pd.DataFrame:
     merit = (sightings.clarity + 2 * sightings.named).to_numpy(np.float32)[stored]
-    p_car = sightings.p_car.to_numpy()[stored]
-    best, first, last, count, p_car, lat, lon = linking.summarise(cameras, rays, labels, merit, p_car)
+    best, first, last, count, p_car, lat, lon = linking.summarise(cameras, rays, labels, merit)
     columns = {
         "best": stored[best],
         "frame": rays.frame[best],
@@ -199,6 +200,6 @@ def _summarise(
         "lon": lon,
         "p_car": p_car,
         **{name: sightings[name].to_numpy()[stored[best]] for name in ("kind", "named")},
-        "parked": linking.judge_parked(cameras, rays, first, last),
+        "parked": linking.judge_parked(cameras, rays, labels, len(best)),
     }
     return pd.DataFrame(columns, copy=False)

@@ -20,6 +20,10 @@ SPOT_M, SPOT_DEG, BURST_S = 5.0, 30.0, 300.0
 FIX_ERROR_M, RANGE_ERROR, BEARING_ERROR = 4.0, 0.25, 0.14
 # Chi-squared with two degrees of freedom: 99.9% and 99% of true pairs lie within these.
 GATE, BLIND_GATE = 13.8, 9.2
+UNAIMED_MISFIT = 2.6
+"""Fitting an unknown heading uses up one degree of freedom. Adding this keeps the gates' meaning."""
+NEAR_M = 45.0
+"""Ranges beyond this are too rough to show whether a vehicle moved."""
 
 # The cosine that two embeddings need, by how much geometry supports the pair.
 LIKENESS_IN_PLACE = 0.80
@@ -45,6 +49,7 @@ class Rays(NamedTuple):
     frame: NDArray[np.int32]
     azimuth_deg: NDArray[np.float32]
     distance_m: NDArray[np.float32]
+    p_car: NDArray[np.float32]
     embedded: NDArray[np.bool_]
 
 
@@ -79,27 +84,56 @@ def _misfit(east_m: float, north_m: float, first: tuple, second: tuple) -> float
 
 
 @njit(cache=True)
-def _aimed(cameras: Cameras, rays: Rays, sighting: int) -> tuple[float, float, float, float, float]:
-    heading_deg = cameras.heading_deg[rays.frame[sighting]]
+def _seen(cameras: Cameras, rays: Rays, sighting: int, aimed: bool) -> tuple[float, ...]:
+    """A sighting's ellipse: by the compass if `aimed`, else in its camera's own axes."""
+    heading_deg = cameras.heading_deg[rays.frame[sighting]] if aimed else 0.0
     return _ellipse(
         np.float64(heading_deg + rays.azimuth_deg[sighting]), np.float64(rays.distance_m[sighting])
     )
 
 
+@njit(cache=True)
+def _unaimed_misfit(apart_m: float, first: tuple, second: tuple) -> float:
+    """The misfit of two ellipses in their cameras' own axes, if both cameras face one unknown way.
+
+    A standing vehicle then shifts in view by as much as the camera moved.
+    """
+    angle = np.arctan2(first[0] - second[0], first[1] - second[1])
+    return UNAIMED_MISFIT + _misfit(apart_m * np.sin(angle), apart_m * np.cos(angle), first, second)
+
+
+@njit(cache=True, fastmath=True, nogil=True)
+def narrowed(halves: NDArray[np.uint16]) -> NDArray[np.int8]:
+    """Float16 vectors, given by their bits, as bytes at a scale of their own. Cosines barely move."""
+    vectors, row = np.empty(halves.shape, np.int8), np.empty(halves.shape[1], np.float32)
+    bits = row.view(np.uint32)
+    for index in range(len(halves)):
+        largest = 1
+        for at in range(len(row)):
+            half = halves[index, at]
+            bits[at] = (half & 0x8000) << 16 | ((half & 0x7FFF) + (112 << 10)) << 13
+            largest = max(largest, half & 0x7FFF)
+        scale = np.float32(127) / np.uint32((largest + (112 << 10)) << 13).view(np.float32)
+        for at in range(len(row)):
+            vectors[index, at] = np.int32(np.rint(row[at] * scale))
+    return vectors
+
+
 @njit(cache=True, fastmath=True)
-def _cosine(first: NDArray[np.float32], second: NDArray[np.float32]) -> float:
-    total = np.float32(0)
+def _cosine(first: NDArray[np.int8], second: NDArray[np.int8]) -> float:
+    both = ours = theirs = np.float32(0)
     for index in range(len(first)):
-        total += first[index] * second[index]
-    return float(total)
+        a, b = np.float32(first[index]), np.float32(second[index])
+        both, ours, theirs = both + a * b, ours + a * a, theirs + b * b
+    return both / np.sqrt(max(ours * theirs, 1.0))
 
 
 @njit(cache=True)
-def _likeness_needed(misfit: float, apart_m: float, reach_m: float, gap_s: float) -> float:
+def _likeness_needed(misfit: float, aimed: bool, apart_m: float, reach_m: float, gap_s: float) -> float:
     """Infinite where geometry rules the pair out. Comparisons with NaN, an unknown, are false."""
     if misfit < GATE:
         return LIKENESS_IN_PLACE + (LIKENESS_IN_REACH - LIKENESS_IN_PLACE) * misfit / GATE
-    if np.isnan(misfit) and apart_m < reach_m:
+    if not aimed and apart_m < reach_m:
         return LIKENESS_IN_REACH
     if 0 < gap_s <= MOVING_S and apart_m < reach_m + TOP_SPEED_M_S * gap_s:
         return LIKENESS_IN_REACH
@@ -111,7 +145,7 @@ def link_sightings(
     cameras: Cameras,
     rays: Rays,
     pairs: NDArray[np.int64],
-    embeddings: NDArray[np.float32],
+    embeddings: NDArray[np.int8],
     slot: NDArray[np.int32],
     least_likeness: float,
     partners: NDArray[np.int32],
@@ -120,35 +154,45 @@ def link_sightings(
     """Record the best partners of each sighting in `pairs` of (later frame, earlier frame).
 
     A link that appearance supports scores above zero. One that rests on position alone, because a
-    vehicle was too small to look at, scores below zero. `slot` is a sighting's row in `embeddings`.
+    vehicle was too small to look at, scores below zero, and less for doubtful boxes and distant frames.
+    `slot` is a sighting's row in `embeddings`.
     """
     for pair in range(len(pairs)):
         later, earlier = pairs[pair, 0], pairs[pair, 1]
         gap_s = abs(cameras.clock_s[later] - cameras.clock_s[earlier])
         east_m, north_m = _step_m(cameras, later, earlier)
         apart_m = np.hypot(east_m, north_m)
+        aimed = not np.isnan(cameras.heading_deg[later] + cameras.heading_deg[earlier])
         others = range(cameras.start[earlier], cameras.start[earlier + 1])
-        theirs = [_aimed(cameras, rays, other) for other in others]
+        ellipses = [_seen(cameras, rays, np.int64(other), aimed) for other in others]
         for one in range(cameras.start[later], cameras.start[later + 1]):
-            ours = _aimed(cameras, rays, one)
+            ours = _seen(cameras, rays, one, aimed)
             for other in others:
-                misfit = _misfit(east_m, north_m, ours, theirs[other - cameras.start[earlier]])
-                score = -1 - misfit if misfit < BLIND_GATE else -np.inf
+                theirs = ellipses[other - cameras.start[earlier]]
+                if aimed:
+                    misfit = _misfit(east_m, north_m, ours, theirs)
+                else:
+                    misfit = _unaimed_misfit(apart_m, ours, theirs)
                 if rays.embedded[one] and rays.embedded[other]:
                     reach_m = (1 + RANGE_ERROR) * (rays.distance_m[one] + rays.distance_m[other])
-                    needed = _likeness_needed(misfit, apart_m, reach_m + 2 * FIX_ERROR_M, gap_s)
+                    needed = _likeness_needed(misfit, aimed, apart_m, reach_m + 2 * FIX_ERROR_M, gap_s)
                     if needed > 1:
                         continue
-                    score = _cosine(embeddings[slot[one]], embeddings[slot[other]]) - max(
-                        needed, least_likeness
-                    )
-                    if score <= 0:
-                        continue
-                weakest = 0
-                for link in range(1, LINKS):
-                    weakest = link if scores[one, link] < scores[one, weakest] else weakest
-                if score > scores[one, weakest]:
-                    scores[one, weakest], partners[one, weakest] = score, other
+                    likeness = _cosine(embeddings[slot[one]], embeddings[slot[other]])
+                    if likeness > max(needed, least_likeness):
+                        _offer(scores[one], partners[one], likeness - max(needed, least_likeness), other)
+                elif misfit < BLIND_GATE:
+                    doubt = -2 * np.log(rays.p_car[one] * rays.p_car[other] + 1e-6)
+                    _offer(scores[one], partners[one], -1 - misfit - doubt - apart_m / (2 * SPOT_M), other)
+
+
+@njit(cache=True)
+def _offer(scores: NDArray[np.float32], partners: NDArray[np.int32], score: float, partner: int) -> None:
+    weakest = 0
+    for link in range(1, LINKS):
+        weakest = link if scores[link] < scores[weakest] else weakest
+    if score > scores[weakest]:
+        scores[weakest], partners[weakest] = score, partner
 
 
 @njit(cache=True)
@@ -168,7 +212,7 @@ def _share_a_frame(
 
 @njit(cache=True)
 def join_links(
-    cameras: Cameras, rays: Rays, order: NDArray[np.int64], partners: NDArray[np.int32]
+    cameras: Cameras, rays: Rays, order: NDArray[np.int64], partners: NDArray[np.int32], named: NDArray
 ) -> NDArray[np.int32]:
     """Label each sighting by its vehicle, following the links in `order` (indices into the flat table).
 
@@ -178,7 +222,7 @@ def join_links(
     vehicle = np.arange(len(partners), dtype=np.int32)
     ring = vehicle.copy()  # each vehicle's sightings, as a circular list
     size = np.ones(len(partners), np.int32)
-    seen = rays.embedded.copy()
+    seen = rays.embedded | named
     for link in order:
         one, other = link // LINKS, partners[link // LINKS, link % LINKS]
         small, large = vehicle[one], vehicle[other]
@@ -236,30 +280,35 @@ def find_repeats(cameras: Cameras, vehicle: NDArray[np.int32], pairs: NDArray[np
 
 
 @njit(cache=True)
-def judge_parked(cameras: Cameras, rays: Rays, first: NDArray, last: NDArray) -> NDArray[np.float32]:
-    """1 where a vehicle stood still between its first and last sighting, 0 where it moved, else NaN."""
-    parked = np.full(len(first), np.nan, np.float32)
-    for index in range(len(first)):
-        before, after = rays.frame[first[index]], rays.frame[last[index]]
-        ours, theirs = _aimed(cameras, rays, first[index]), _aimed(cameras, rays, last[index])
-        east_m, north_m = _step_m(cameras, before, after)
+def judge_parked(cameras: Cameras, rays: Rays, vehicle: NDArray[np.int32], count: int) -> NDArray[np.float32]:
+    """1 where a vehicle stood still between its first and last near sighting, 0 where it moved, else NaN."""
+    parked, first = np.full(count, np.nan, np.float32), np.full(count, -1, np.int32)
+    for last, index in enumerate(vehicle):
+        if rays.distance_m[last] > NEAR_M:
+            continue
+        if first[index] < 0:
+            first[index] = last
+            continue
+        ours, theirs = _seen(cameras, rays, np.int64(first[index]), True), _seen(cameras, rays, last, True)
+        east_m, north_m = _step_m(cameras, rays.frame[first[index]], rays.frame[last])
         # Against standing still, the rival is a car that keeps pace with the camera.
         standing, keeping_pace = _misfit(east_m, north_m, ours, theirs), _misfit(0.0, 0.0, ours, theirs)
         if standing > min(GATE, keeping_pace + 4):
             parked[index] = 0
         elif standing < keeping_pace - 4:
             parked[index] = 1
+        else:
+            parked[index] = np.nan
     return parked
 
 
 @njit(cache=True)
-def summarise(
-    cameras: Cameras, rays: Rays, vehicle: NDArray[np.int32], merit: NDArray, p_car: NDArray
-) -> tuple:
+def summarise(cameras: Cameras, rays: Rays, vehicle: NDArray[np.int32], merit: NDArray) -> tuple:
     """Per vehicle: its best, first and last sighting, their number, its P(car), latitude and longitude.
 
     The position is the mean of the sightings' own estimates, weighted by their precision. A sighting
-    without a heading stands at its camera, and counts only where the vehicle has no other kind.
+    without a heading stands at its camera, and counts only where the vehicle has no other kind; there the
+    nearest cameras weigh most.
     """
     count = np.bincount(vehicle).astype(np.int32) if len(vehicle) else vehicle
     best, first, last = np.full_like(count, -1), np.full_like(count, -1), np.full_like(count, -1)
@@ -270,9 +319,10 @@ def summarise(
             first[label] = best[label] = sighting
         if merit[sighting] > merit[best[label]]:
             best[label] = sighting
-        last[label], surest[label] = sighting, max(surest[label], p_car[sighting])
+        last[label], surest[label] = sighting, max(surest[label], rays.p_car[sighting])
         east, north = _step_m(cameras, rays.frame[first[label]], rays.frame[sighting])
-        offset, weight = _aimed(cameras, rays, sighting), 1e-12
+        offset = _seen(cameras, rays, sighting, True)
+        weight = 1e-9 / (FIX_ERROR_M + rays.distance_m[sighting]) ** 4
         if not np.isnan(offset[0]):
             east, north, weight = east + offset[0], north + offset[1], 1 / (offset[2] + offset[3])
         precision[label] += weight

@@ -7,7 +7,8 @@ import pandas as pd
 import pyarrow.compute as pc
 
 from carcensus.cache import replacing
-from carcensus.catalogs.answers import answers, colour_answers
+from carcensus.catalogs.answers import answers, colour_answers, runners_up
+from carcensus.catalogs.catalog import Catalog
 from carcensus.catalogs.fleets import posterior
 from carcensus.survey.evidence import colour_shares, read_evidence, unpack
 from carcensus.survey.grouping import Grouping, cache_path, group_sightings
@@ -16,7 +17,10 @@ from carcensus.survey.tracks import track_summary
 from carcensus.vision.detections import COLOURS, DEFAULT_MIN_P, KINDS
 
 ROWS_AT_ONCE = 50_000
-_FROM_TRACKS = ["first_seen", "last_seen", "p_car", "kind", "parked", "camera", "direction_deg", "direction"]
+LEAST_RUNNER_UP_P = 0.01
+_FROM_TRACKS = [
+    "first_seen", "last_seen", "p_car", "kind", "parked", "camera", "first_s", "direction_deg", "direction",
+]  # fmt: skip
 
 
 def vehicles(
@@ -69,6 +73,7 @@ def _whereabouts(grouping: Grouping) -> pd.DataFrame:
         first_seen=frames.taken_at.array.take(found.first_frame),
         last_seen=frames.taken_at.array.take(found.last_frame),
         camera=pd.Series(index=table.index, dtype="str"),
+        first_s=np.nan,
         direction_deg=np.nan,
         direction=pd.Series(index=table.index, dtype="str"),
     )
@@ -92,5 +97,22 @@ def _answers(grouping: Grouping, fleet: str | Path | None) -> pd.DataFrame:
         classes, place = evidence.top_classes[rows].astype(int), found[["lat", "lon"]].iloc[rows]
         p = posterior(catalog, classes, unpack(evidence.top_p[rows]), fleet=fleet, year=years[rows], **place)
         colours = colour_answers(colour_shares(evidence.colour_p[rows]), COLOURS)
-        parts.append(answers(catalog, classes, p, year=years[rows]).join(colours))
+        said = answers(catalog, classes, p, year=years[rows])
+        parts.append(said.join(colours).assign(runners_up=_other_models(catalog, classes, p, said)))
     return pd.concat(parts, ignore_index=True)
+
+
+def _other_models(catalog: Catalog, classes: np.ndarray, p: np.ndarray, said: pd.DataFrame) -> pd.Series:
+    """The next two models as text, such as "Honda Accord 0.12; Kia Optima 0.05"."""
+    model = catalog.codes["model"]
+    others = p * (model[classes] != model[said.class_index.to_numpy(), None])
+    texts = [
+        "; ".join(
+            f"{rival['make']} {rival['model']} {rival['p']:.2f}"
+            for rival in rivals
+            if rival["p"] >= LEAST_RUNNER_UP_P
+        )
+        or None
+        for rivals in runners_up(catalog, classes, others, count=2)
+    ]
+    return pd.Series(texts, dtype="str")
