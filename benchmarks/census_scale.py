@@ -5,18 +5,17 @@ Voronoi polygons of about 40 corners, 3,000 for each million sightings. Each cen
 own, from nothing cached to a written Parquet file.
 
 The embeddings have their full size, but are drawn from a pool and stored with a dictionary to spare the disk,
-so reading them costs less than in a real survey. The census needs 1.5 kB of scratch disk for each sighting.
+so reading them costs less than in a real survey. The census needs 768 bytes of scratch disk a sighting.
 
-    python benchmarks/census_scale.py [MILLIONS...]
+    python -m benchmarks.census_scale [--millions 1 10]
 """
 
-import json
+import multiprocessing
 import resource
-import subprocess
-import sys
-import tempfile
+import shutil
 import time
 from collections.abc import Iterator
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 from unittest import mock
 
@@ -27,13 +26,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import shapely
 
+from benchmarks import datasets
 from carcensus import Survey, census
 from carcensus.catalogs.catalog import load_catalog
 from carcensus.catalogs.fleets import fleet_prior
 from carcensus.survey import commits, rows
 from carcensus.vision.detections import COLOURS, TOP_CLASSES, Appearance
-
-sys.path.insert(0, str(Path(__file__).parents[1]))
 from tests.survey.street import drive, looks
 
 POINTS_A_STREET, CARS_A_POINT, POOL = 8_334, 2, 100
@@ -101,20 +99,25 @@ def measure(folder: Path) -> dict[str, float]:
     }
 
 
-def run(millions: float) -> dict[str, float]:
-    with tempfile.TemporaryDirectory() as folder:
-        write_inputs(Path(folder), millions)
-        child = subprocess.run(
-            [sys.executable, __file__, "--measure", folder], stdout=subprocess.PIPE, check=True
-        )
-    return json.loads(child.stdout)
+def run(millions: float, work: Path) -> dict[str, float]:
+    folder = work / f"census-{millions:g}-million"
+    if not (folder / "areas.parquet").exists():
+        shutil.rmtree(folder, ignore_errors=True)
+        write_inputs(folder, millions)
+    shutil.rmtree(Survey(folder / "survey").derived_path(""))
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
+        return process.submit(measure, folder).result()
+
+
+def main() -> None:
+    options = datasets.parser(__doc__)
+    options.add_argument("--millions", type=float, nargs="+", default=[1, 10])
+    given = options.parse_args()
+    run(0.05, given.work)  # compiles the kernels, so that no timing includes that
+    for millions in given.millions:
+        found = run(millions, given.work)
+        print(", ".join(f"{name} {value:,.2f}" for name, value in found.items()), flush=True)
 
 
 if __name__ == "__main__":
-    if sys.argv[1:2] == ["--measure"]:
-        print(json.dumps(measure(Path(sys.argv[2]))))
-    else:
-        run(0.05)  # compiles the kernels, so that no timing includes that
-        results = pd.DataFrame([run(float(millions)) for millions in sys.argv[1:] or (1, 10)])
-        results["us_a_sighting"] = 1e6 * results.cpu_s / results.sightings
-        print(results.to_string(index=False, float_format="{:,.2f}".format))
+    main()

@@ -1,6 +1,6 @@
 """All-pairs Moran's I against esda and chunked SciPy, on simulated cities, in CPU seconds.
 
-    python benchmarks/moran.py [--skip-esda]
+    python -m benchmarks.moran [--against esda scipy]
 
 esda needs about 9 GB at 5,000 points. Our times include the p-value; the baselines' do not.
 """
@@ -71,35 +71,53 @@ def timed(name: str, compute: Callable[[Floats, Floats], float], n: int) -> tupl
     return found, seconds
 
 
+def sampled_error(n: int, rows: int = 300) -> tuple[float, float]:
+    """The approximation's error in I, from some rows summed exactly: all of a million would take minutes."""
+    xyz_m, values = arrays(n)
+    sums = neighbourhoods(values, AllPairs(xyz_m, exact=False))
+    z, errors = sums.deviations, []
+    for row in np.random.default_rng(0).choice(n, rows, replace=False):
+        weights = cdist(xyz_m[[row]], xyz_m, "sqeuclidean")[0]
+        weights[row] = np.inf
+        np.reciprocal(weights, out=weights)
+        errors.append((z[row] * (sums.lag[row] - weights @ z), sums.total[row] - weights.sum()))
+    cross, total = np.transpose(errors)
+    in_i = (cross - total * (z @ sums.lag) / sums.total.sum()) / (sums.total.mean() * z.var())
+    return in_i.mean(), 2 * in_i.std() / np.sqrt(rows)
+
+
 def compare(one: tuple[float, float], baseline: tuple[float, float]) -> None:
     print(f"{'':18}{baseline[1] / one[1]:,.1f} times faster; I differs by {abs(one[0] - baseline[0]):.1e}")
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("--skip-esda", action="store_true")
-    parser.add_argument("--check-million", action="store_true", help="sum a million exactly: 6 core-minutes")
+    parser.add_argument("--against", nargs="+", choices=["esda", "scipy"], default=["esda", "scipy"])
     given = parser.parse_args()
     ours(*arrays(2_000))  # loads the compiled kernels
-    if not given.skip_esda:
+    if "esda" in given.against:
         with_esda(*arrays(20))
         compare(timed("exact", ours, 5_000), timed("esda", with_esda, 5_000))
+    if "scipy" in given.against:
+        at_scale()
+
+
+def at_scale() -> None:
     scipy = timed("SciPy", with_scipy, 100_000)
     compare(timed("exact", ours, 100_000), scipy)
     compare(timed("approximate", approximate, 100_000), scipy)
     million = timed("approximate", approximate, 1_000_000)
     print(f"{'':18}{million[1] / scipy[1]:.0%} of SciPy's time for 100,000")
-    if given.check_million:
-        compare(million, timed("exact", ours, 1_000_000))
+    error, margin = sampled_error(1_000_000)
+    print(f"{'':18}I differs from the exact sum by {error:.1e} ± {margin:.1e} (95%, from sampled rows)")
     for n in (10_000, 100_000, 1_000_000):
         points, started = city(n), time.process_time()
         tracemalloc.start()
         carcensus.segregation(points, weights="paper")
         peak_mb = tracemalloc.get_traced_memory()[1] / 1e6
         tracemalloc.stop()
-        print(
-            f"{n:>9,} points  segregation(), hot spots too: {time.process_time() - started:.1f} s, {peak_mb:.0f} MB"
-        )
+        seconds = time.process_time() - started
+        print(f"{n:>9,} points  segregation(), hot spots too: {seconds:.1f} s, {peak_mb:.0f} MB")
 
 
 if __name__ == "__main__":

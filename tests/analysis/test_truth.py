@@ -34,7 +34,7 @@ def joined(tmp_path, text, areas, **options):
     )
 
 
-@pytest.mark.parametrize("target", [None, "income", "b19013_001e"])
+@pytest.mark.parametrize("target", [None, "income", "b19013_001e", "median household income"])
 def test_prefixes_lost_zeros_caps_and_missing_codes(tmp_path, target):
     truth = joined(tmp_path, ACS, ["2134", "02135", "02136", "02137", "02138", "99999"], target=target)
     np.testing.assert_array_equal(truth.values, [250_000, 2_500, np.nan, np.nan, 61_234, np.nan])

@@ -42,6 +42,16 @@ def test_a_good_classifier_agrees_with_or_without_the_prior(tmp_path):
     assert len(pd.read_csv(tmp_path / "makes.csv")) == 6
 
 
+def test_an_area_of_passing_traffic_stands_out(tmp_path):
+    survey, registered = town(tmp_path, signal=4)
+    registered.loc[registered.zip == 2103, "make"] = "Toyota"
+    areas = validate(survey, registered, areas=ZIPS).areas
+    assert areas.loc[0, ["area", "n_detected", "n_registered"]].tolist() == ["02103", 300, 300]
+    assert areas.mismatch[0] > 0.7 > 0.1 > areas.mismatch[1]
+    with pytest.raises(InputError, match="no area has 10"):
+        validate(survey, registered, areas=ZIPS, parked=True)  # one sighting each cannot show it
+
+
 def test_a_prior_drawn_from_the_registrations_flatters_a_blind_classifier(tmp_path):
     survey, registered = town(tmp_path, signal=0.01)
     registered.to_csv(tmp_path / "registered.csv", index=False)

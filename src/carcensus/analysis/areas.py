@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from carcensus.analysis.features import MIN_VEHICLES
 from carcensus.errors import InputError
+from carcensus.geo import EARTH_RADIUS_M
 from carcensus.sources import us_census
 from carcensus.tables.boundaries import read_areas
 
@@ -18,6 +19,7 @@ AreaSpec = str | Path | gpd.GeoDataFrame | None
 
 FINEST_H3, FINEST_DEFAULT_H3, SCATTERED_H3 = 15, 10, 3
 SIZING_SAMPLE = 50_000
+SITE_M = 25.0
 
 
 def check_areas(areas: AreaSpec, id_column: str | None = None) -> None:
@@ -109,6 +111,14 @@ def assign_areas(lat: ArrayLike, lon: ArrayLike, areas: gpd.GeoDataFrame) -> NDA
         rows[near[shapely.intersects_xy(part, lon[near], lat[near])]] = owner
         shapely.destroy_prepared(part)
     return rows
+
+
+def site_numbers(lat: NDArray, lon: NDArray) -> NDArray[np.int32]:
+    """A number for each photo's square of SITE_M. A photo without a position is a site of its own."""
+    step = SITE_M / EARTH_RADIUS_M
+    row = np.floor(np.radians(lat) / step)
+    key = row * 2**21 + np.floor(np.radians(lon) * np.cos(row * step) / step)
+    return pd.factorize(np.where(np.isnan(key), np.arange(len(key)) + 0.5, key))[0].astype(np.int32)
 
 
 def _is_h3(areas: str) -> bool:

@@ -26,7 +26,11 @@ _COLUMNS = {
     "lat": ("Latitude", "degrees", "A point inside the area."),
     "lon": ("Longitude", "degrees", "A point inside the area."),
     "geometry": ("Outline", "", "The area's polygon, in EPSG:4326."),
-    "n_images": ("Photos", "photos", "Photos counted, with or without a car, after bursts are thinned."),
+    "n_images": ("Photos", "photos", "Photos, with or without a car. A census counts a burst as one."),
+    "first_year": ("First year", "", "The year of the oldest photo."),
+    "last_year": ("Last year", "", "The year of the newest photo."),
+    "n_creators": ("Contributors", "", "The number of people or agencies credited with the photos."),
+    "top_creator_share": ("Top contributor", "share", "Of credited photos, those of the busiest one."),
     "n_sites": ("Sites", "sites", "The 25 m squares it was seen from, which the intervals resample."),
     "n_vehicles": ("Vehicles", "vehicles", "The sum of P(car) over vehicles, or the number registered."),
     "n_recognised": ("Recognised vehicles", "vehicles", "Those with a make: the sample size of makes."),
@@ -82,6 +86,7 @@ def describe_column(name: str, labels: Mapping[str, str] | None = None) -> Colum
     for prefix, (label, meaning) in _FAMILIES.items():
         if name.startswith(prefix):
             level = labels.get(name) or name.removeprefix(prefix).replace("_", " ").title()
+            level = "SUV" if name == "share_body_suv" else level
             title = label.format(level)
             return Column(title[:1].upper() + title[1:], "share", meaning.format(level))
     return Column(name.replace("_", " ").capitalize(), "", "")

@@ -14,7 +14,7 @@ import pandas as pd
 from carcensus import __version__
 from carcensus.analysis import area_table, scoring
 from carcensus.analysis.area_model import RECIPES, SAMPLE_SIZE, AreaModel
-from carcensus.analysis.features import feature_columns
+from carcensus.analysis.features import MIN_VEHICLES, feature_columns
 from carcensus.analysis.results import Summarised, jsonable, save_result
 from carcensus.analysis.segregation import segregation
 from carcensus.analysis.truth import Source, Truth, join_truth, own_truth
@@ -189,7 +189,7 @@ def predict(
         baselines,
         blocks_from,
         *_clustering(residuals.dropna()),
-        join=known.join | {"n_without_features": int((~described).sum())},
+        join=known.join | {"n_without_features": int((~described).sum()), "n_small": _n_small(x.iloc[rows])},
         correlations=_correlations(x.iloc[rows][model.features], y),
         estimates=estimates,
         model=model,
@@ -264,6 +264,10 @@ def _saved_features(table: pd.DataFrame, model: AreaModel) -> pd.DataFrame:
         note(f"{len(absent)} shares that the areas lack, such as {absent[0]}, are taken as zero.")
     zero = np.where(x.drop(columns=SAMPLE_SIZE, errors="ignore").notna().any(axis=1), 0, np.nan)
     return x.join(pd.DataFrame(dict.fromkeys(absent, zero), index=x.index))
+
+
+def _n_small(x: pd.DataFrame) -> int:
+    return int((x[SAMPLE_SIZE] < MIN_VEHICLES).sum()) if SAMPLE_SIZE in x else 0
 
 
 def _groups(table: pd.DataFrame, known: Truth, group: str) -> np.ndarray:

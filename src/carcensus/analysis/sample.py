@@ -9,12 +9,12 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from carcensus.analysis.areas import site_numbers
 from carcensus.analysis.measures import Family, Measures, class_families, mean_of, shares_of
 from carcensus.analysis.mixture import Priors, Vehicles
 from carcensus.catalogs.fleets import default_fleet, fleet_prior
 from carcensus.catalogs.schema import PRICE_YEAR
 from carcensus.errors import InputError, require_choice
-from carcensus.geo import EARTH_RADIUS_M
 from carcensus.sources.choice import sun_elevation_deg
 from carcensus.sources.fetch import period
 from carcensus.survey.grouping import Grouping, group_sightings
@@ -23,7 +23,6 @@ from carcensus.survey.store import Survey
 from carcensus.vision.detections import COLOURS, KINDS
 
 RECIPES = ("default", "paper")
-SITE_M = 25.0
 DateLike = str | int | date | None
 
 
@@ -93,7 +92,7 @@ class Sample:
         fleet_prior(catalog, fleet or "world")  # refuses a bad fleet before the long work
         grouping = group_sightings(survey, merge=recipe != "paper")
         frames = grouping.frames
-        frames["site"] = _sites(frames.lat.to_numpy(), frames.lon.to_numpy())
+        frames["site"] = site_numbers(frames.lat.to_numpy(), frames.lon.to_numpy())
         years = frames.taken_at.dt.year
         valuation_year = valuation_year or _usual_year(years)
         names = pd.Categorical(
@@ -141,11 +140,3 @@ def _usual_year(years: pd.Series) -> int:
     """The median capture year. Clocks that were never set read 2000 or earlier."""
     years = years[years > 2000]
     return int(years.quantile(0.5, interpolation="higher")) if len(years) else PRICE_YEAR
-
-
-def _sites(lat: NDArray, lon: NDArray) -> NDArray[np.int32]:
-    """A number for each frame's square of SITE_M. A frame without a position is a site of its own."""
-    step = SITE_M / EARTH_RADIUS_M
-    row = np.floor(np.radians(lat) / step)
-    key = row * 2**21 + np.floor(np.radians(lon) * np.cos(row * step) / step)
-    return pd.factorize(np.where(np.isnan(key), np.arange(len(key)) + 0.5, key))[0].astype(np.int32)

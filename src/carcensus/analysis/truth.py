@@ -89,7 +89,7 @@ def _truth(
 
 
 def find_target(table: pd.DataFrame, target: str | None) -> str:
-    """The column meant by `target`, which may lack a footnote mark or be an ACS topic such as income."""
+    """The column meant by `target`, which may lack a footnote mark, or be an ACS label or topic."""
     if target is None:
         figures = [name for name in measurement_columns(table) if not _MARGIN.fullmatch(str(name))]
         return only_column(table, figures, "--target")
@@ -100,7 +100,19 @@ def find_target(table: pd.DataFrame, target: str | None) -> str:
     marked = [name for name in table.columns if re.fullmatch(rf"{plain_name(target)}\d", plain_name(name))]
     topic = TOPICS.get(target.lower())
     variable = [f"{topic.table}_001E"] if topic and not topic.share else []
-    return find_column(table, target, *(marked if len(marked) == 1 else []), *variable)
+    return find_column(
+        table, target, *(marked if len(marked) == 1 else []), *_labelled(table, target), *variable
+    )
+
+
+def _labelled(table: pd.DataFrame, target: str) -> list[str]:
+    """The one column of a Census download whose long label is `target`, or the one estimate that has it."""
+    labels = dict(zip(table.columns, map(plain_name, table.attrs.get("second_header", ())), strict=False))
+    wanted = plain_name(target)
+    found = [name for name, label in labels.items() if label == wanted] or [
+        name for name, label in labels.items() if label.startswith("estimate") and wanted in label
+    ]
+    return found if len(found) == 1 else []
 
 
 def _filled_down(table: pd.DataFrame) -> pd.DataFrame:

@@ -28,6 +28,8 @@ class Validation(Summarised):
 
     makes: pd.DataFrame
     """The most registered makes: their overall shares, and Pearson's `r` across areas."""
+    areas: pd.DataFrame
+    """The areas compared, by falling `mismatch`: the share of cars that would have to change their make."""
     overall_r: float
     """Across those makes, between the overall detected and registered shares."""
     overall_r_flat: float
@@ -52,14 +54,16 @@ def validate(
     *,
     areas: AreaSpec = None,
     id_column: str | None = None,
+    parked: bool = False,
     fleet: str | Path | None = None,
     output: str | Path | None = None,
 ) -> Validation:
     """Compare the makes that a survey found with those registered, with and without the fleet prior.
 
     `areas` is a vector file of the areas that the registrations name, identified by `id_column`. Areas that
-    are thin on either side are left out. Without it, only the two overall mixes are compared. `fleet` is the
-    prior, and `output` a file for the table of makes. The result is kept for the survey's report.
+    are thin on either side are left out. Without it, only the two overall mixes are compared. `parked` leaves
+    out passing traffic, `fleet` is the prior, and `output` a file for the table of makes. The result is kept
+    for the survey's report.
     """
     survey = open_survey(survey).snapshot()
     if output is not None:
@@ -74,7 +78,7 @@ def validate(
     sides = [figures if areas is not None else pd.DataFrame([attrs["overall"]], dtype=float)]
     for prior in ("flat", fleet):
         sample = Sample.of(survey, fleet=prior)
-        _, figures, attrs = survey_census(sample, Selection(), areas=areas)
+        _, figures, attrs = survey_census(sample, Selection(parked=parked), areas=areas)
         sides.append(figures if areas is not None else pd.DataFrame([attrs["overall"]], dtype=float))
     compared = np.logical_and.reduce([side.n_recognised >= MIN_VEHICLES for side in sides])
     if not compared.any():
@@ -84,8 +88,10 @@ def validate(
     registered, flat, detected = (side[compared] for side in sides)
     table = _by_make(makes, registered, flat, detected).assign(prior_share=_prior_shares(sample))
     table = table[table.registered_share > 0].nlargest(TOP_MAKES, "registered_share").reset_index(drop=True)
+    ids = areas["area"] if areas is not None else pd.Series(dtype="str")
     result = Validation(
         table,
+        _by_area(ids, makes, registered, detected),
         *(
             _pearson(table.registered_share, table[name])
             for name in ("detected_share", "detected_share_flat", "prior_share")
@@ -105,7 +111,7 @@ def validate(
 
 def _by_make(makes: dict[str, str], *sides: pd.DataFrame) -> pd.DataFrame:
     """`sides` are the census rows of the registrations, the survey under a flat prior, and the survey."""
-    shares = [side[list(makes)].div(side[list(makes)].sum(axis=1), axis=0) for side in sides]
+    shares = [_mix(makes, side) for side in sides]
     # Both mixes weigh an area by the vehicles seen there, so that uneven coverage is not mistaken for error.
     registered, flat, detected = (
         np.average(share, axis=0, weights=sides[-1].n_recognised) for share in shares
@@ -119,6 +125,22 @@ def _by_make(makes: dict[str, str], *sides: pd.DataFrame) -> pd.DataFrame:
         "r_flat": [_pearson(shares[0][name], shares[1][name]) for name in makes],
     }
     return pd.DataFrame(columns, index=list(makes))
+
+
+def _by_area(
+    ids: pd.Series, makes: dict[str, str], registered: pd.DataFrame, detected: pd.DataFrame
+) -> pd.DataFrame:
+    columns = {
+        "area": ids,
+        "n_detected": detected.n_vehicles,
+        "n_registered": registered.n_vehicles,
+        "mismatch": (_mix(makes, registered) - _mix(makes, detected)).abs().sum(axis=1) / 2,
+    }
+    return pd.DataFrame(columns).dropna().sort_values("mismatch", ascending=False, ignore_index=True)
+
+
+def _mix(makes: dict[str, str], side: pd.DataFrame) -> pd.DataFrame:
+    return side[list(makes)].div(side[list(makes)].sum(axis=1), axis=0)
 
 
 def _prior_shares(sample: Sample) -> pd.Series:

@@ -90,7 +90,11 @@ def tidy(grid: Grid) -> pd.DataFrame:
             filled |= body.is_valid().to_numpy(zero_copy_only=False)
     table = pa.table(columns).to_pandas().set_axis(pd.Index(grid.lines[1:], name="line"))
     table = table if filled.all() else table[filled]
-    return _without_footer(table.iloc[1:] if _has_second_header(table) else table)
+    if not _has_second_header(table):
+        return _without_footer(table)
+    body = _without_footer(table.iloc[1:])
+    body.attrs["second_header"] = tuple(table.iloc[0].fillna(""))
+    return body
 
 
 def _has_second_header(table: pd.DataFrame) -> bool:

@@ -47,7 +47,7 @@ def read_table(path: str | Path, *, expect: Collection[str] = ()) -> pd.DataFram
         elif suffix in PARQUET:
             table = _parquet(_content(path))
         elif suffix == ".jsonl":
-            table = _as_text(pyarrow.json.read_json(pa.BufferReader(_content(path))))
+            table = as_text(pyarrow.json.read_json(pa.BufferReader(_content(path))))
         elif suffix in WORKBOOKS:
             table = _workbook(_content(path), expected)
         else:
@@ -234,19 +234,22 @@ def _cell_text(cell: object) -> str:
 def _parquet(content: bytes) -> pd.DataFrame:
     file = pyarrow.parquet.ParquetFile(pa.BufferReader(content))
     _require_width(len(file.schema_arrow))
-    return _as_text(file.read())
+    return as_text(file.read())
 
 
 def _map_attributes(path: str | Path) -> pd.DataFrame:
     from carcensus.tables.boundaries import read_features
 
-    return _as_text(pa.Table.from_pandas(read_features(path).to_wkb(), preserve_index=False))
+    return as_text(pa.Table.from_pandas(read_features(path).to_wkb(), preserve_index=False))
 
 
-def _as_text(typed: pa.Table) -> pd.DataFrame:
+def as_text(typed: pa.Table) -> pd.DataFrame:
     """The columns that hold one plain value a row, as strings."""
     columns = {}
     for name, column in zip(typed.column_names, typed.columns, strict=True):
         if not (pa.types.is_nested(column.type) or column.type in (pa.binary(), pa.large_binary())):
             columns[name] = layout.stripped(pc.cast(column, pa.large_string()))
     return pa.table(columns).to_pandas().set_axis(pd.RangeIndex(1, len(typed) + 1, name="row"))
+
+
+_as_text = as_text

@@ -13,7 +13,10 @@ if TYPE_CHECKING:
 
 SHOWN_AREAS = 20
 _SAMPLE, _VALUES = "Which photos count", "How cars are valued"
-IdColumn = Annotated[str | None, Option(metavar="COLUMN", help="The column that identifies areas.")]
+IdColumn = Annotated[str | None, Option(metavar="COL", help="The column that identifies areas.")]
+Parked = Annotated[
+    bool, Option("--parked", help="Only vehicles shown to stand still.", rich_help_panel=_SAMPLE)
+]
 
 
 def command(
@@ -28,9 +31,9 @@ def command(
     id_column: IdColumn = None,
     by: Annotated[
         str | None,
-        Option(metavar="COLUMN|FILE", help="Roll areas up by a column, or a table of area and parent."),
+        Option(metavar="COL|FILE", help="Roll areas up by a column, or a table of area and parent."),
     ] = None,
-    rank: Annotated[str | None, Option(metavar="COLUMN", help="Rank the areas by this column.")] = None,
+    rank: Annotated[str | None, Option(metavar="COL", help="Rank the areas by this column.")] = None,
     compare_at: Annotated[
         str | None, Option(metavar="DATE", help="Give the change from before this date.")
     ] = None,
@@ -46,9 +49,7 @@ def command(
     daylight: Annotated[
         bool, Option("--daylight", help="Only with the sun up.", rich_help_panel=_SAMPLE)
     ] = False,
-    parked: Annotated[
-        bool, Option("--parked", help="Only vehicles shown to stand still.", rich_help_panel=_SAMPLE)
-    ] = False,
+    parked: Parked = False,
     latest_pass: Annotated[
         bool, Option("--latest-pass", help="Only each site's newest visit.", rich_help_panel=_SAMPLE)
     ] = False,
@@ -78,6 +79,15 @@ def command(
         echo(f"Wrote {output}.")
 
 
+def table_text(table: "pd.DataFrame") -> str:
+    """A table for the terminal, with a dash for what is missing."""
+
+    def figure(value: float) -> str:
+        return f"{value:,.0f}" if abs(value) >= 100 or value.is_integer() else f"{value:.3f}"
+
+    return table.to_string(index=False, na_rep="-", float_format=figure).replace("<NA>", "   -")
+
+
 def _summary(table: "pd.DataFrame") -> str:
     ranked_by = table.attrs.get("ranked_by")
     usual = ["mean_price_usd", "mean_age_years", "share_unrecognised", "change_mean_price_usd"]
@@ -95,13 +105,8 @@ def _summary(table: "pd.DataFrame") -> str:
     shown = table[[name for name in dict.fromkeys(wanted) if name in table]]
     if not ranked_by:
         shown = shown.sort_values(shown.filter(like="n_vehicles").columns[0], ascending=False, kind="stable")
-    lines = shown.head(SHOWN_AREAS).to_string(
-        index=False,
-        na_rep="-",
-        float_format=lambda value: f"{value:,.0f}" if abs(value) >= 100 else f"{value:.3g}",
-    )
+    lines = table_text(shown.head(SHOWN_AREAS))
     listed = f" The {'first' if ranked_by else 'fullest'} {SHOWN_AREAS} are shown." * (
         len(table) > SHOWN_AREAS
     )
-    lines = lines.replace("<NA>", "   -")
     return f"{lines}\nAreas: {len(table):,}, of which thin: {table['thin'].sum():,}.{listed}"

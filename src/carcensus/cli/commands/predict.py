@@ -8,6 +8,7 @@ from typer import Argument, BadParameter, Option, echo
 
 import carcensus
 from carcensus.cli import options
+from carcensus.cli.commands.census import SHOWN_AREAS, table_text
 
 if TYPE_CHECKING:
     from carcensus.analysis.prediction import Prediction
@@ -15,6 +16,7 @@ if TYPE_CHECKING:
 JOIN_WORDS = {
     "n_matched": "areas have a true value",
     "n_capped": "of those are at a cap, and are used as it",
+    "n_small": "of those have under 10 vehicles, which lowers the scores",
     "n_areas_without_truth": "areas are not in the truth table",
     "n_ambiguous": "of those fit several of its rows",
     "n_missing_values": "areas have their value withheld",
@@ -84,17 +86,15 @@ def _text(result: "Prediction") -> str:
     lines = [f"{result.target} from {result.n_features} features, by {result.method}"]
     lines += [f"  {result.join[key]:,} {words}" for key, words in JOIN_WORDS.items() if result.join.get(key)]
     if result.scores:
-        table = result.summary().to_string(index=False, na_rep="", float_format=_figure)
+        table = table_text(result.summary())
         lines += ["", table, "", f"Coverage is that of the {result.level:.0%} intervals."]
         strongest = (f"{row.feature} {row.r:+.2f}" for row in result.correlations.head(5).itertuples())
         lines.append(f"Strongest correlations: {', '.join(strongest)}.")
     else:
-        lines += [
-            "",
-            result.estimates.filter(["area", "estimate", "low", "high", "extrapolated"]).to_string(
-                index=False, max_rows=20
-            ),
-        ]
+        shown = result.estimates.filter(["area", "estimate", "low", "high", "extrapolated"])
+        lines += ["", table_text(shown.head(SHOWN_AREAS))]
+        if len(shown) > SHOWN_AREAS:
+            lines.append(f"These are the first {SHOWN_AREAS} of {len(shown):,} areas; -o writes them all.")
     if "spatial" in result.scores and result.blocks_from != "positions":
         blocks = (
             f"spatial blocks follow {result.blocks_from}"
@@ -110,7 +110,3 @@ def _text(result: "Prediction") -> str:
         f"{result.estimates['extrapolated'].sum():,} areas are unlike any that the model was trained on."
     )
     return "\n".join([*lines, "An area's estimate says nothing about any one household."])
-
-
-def _figure(value: float) -> str:
-    return f"{value:,.0f}" if abs(value) >= 100 or value.is_integer() else f"{value:.3f}"

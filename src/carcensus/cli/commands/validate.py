@@ -7,7 +7,7 @@ from typing import Annotated
 from typer import Argument, Option, echo
 
 import carcensus
-from carcensus.cli.commands.census import IdColumn
+from carcensus.cli.commands.census import IdColumn, Parked, table_text
 from carcensus.cli.options import Fleet, Json, SurveyArgument
 
 
@@ -18,6 +18,7 @@ def command(
         Path | None, Option(metavar="FILE", help="Polygons of the table's areas, to compare area by area.")
     ] = None,
     id_column: IdColumn = None,
+    parked: Parked = False,
     fleet: Fleet = None,
     output: Annotated[
         Path | None, Option("--output", "-o", metavar="FILE", help="Write the table of makes.")
@@ -26,16 +27,12 @@ def command(
 ) -> None:
     """Compare the makes that a survey found with those registered."""
     result = carcensus.validate(
-        survey, registrations, areas=areas, id_column=id_column, fleet=fleet, output=output
+        survey, registrations, areas=areas, id_column=id_column, parked=parked, fleet=fleet, output=output
     )
     if as_json:
         echo(json.dumps(result.to_dict()))
         return
-    echo(
-        result.makes.dropna(axis=1, how="all").to_string(
-            index=False, na_rep="-", float_format="{:.3f}".format
-        )
-    )
+    echo(table_text(result.makes.dropna(axis=1, how="all")))
     echo(
         f"Overall mix of {result.n_vehicles:,.0f} vehicles: r = {result.overall_r:.2f} with the "
         f"{result.fleet} prior and {result.overall_r_flat:.2f} without it. "
@@ -46,3 +43,6 @@ def command(
             f"Across {result.n_areas:,} areas, r is over 0.5 for {(result.makes.r > 0.5).sum()} of "
             f"{len(result.makes)} makes with the prior, and {(result.makes.r_flat > 0.5).sum()} without it."
         )
+    if result.n_areas:
+        echo("\nThe areas least like their registrations, where passing traffic or car parks may dominate:")
+        echo(table_text(result.areas.head(5)))

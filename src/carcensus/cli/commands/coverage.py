@@ -1,0 +1,55 @@
+"""`carcensus coverage`."""
+
+import json
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Option, echo
+
+import carcensus
+from carcensus.cli import options
+from carcensus.cli.commands.census import SHOWN_AREAS, IdColumn, table_text
+from carcensus.cli.commands.scan import Columns, parse_columns
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+LEDGER_WORDS = {
+    "in_areas": "photos lie in the areas",
+    "outside_areas": "lie outside them",
+    "unplaced": "have no position",
+    "unreadable": "cannot be read",
+    "not_photos": "files are not photos",
+}
+
+
+def command(
+    inputs: options.Inputs,
+    areas: options.Areas = None,
+    output: Annotated[
+        Path | None, Option("--output", "-o", metavar="FILE", help="Write the table of areas.")
+    ] = None,
+    id_column: IdColumn = None,
+    column: Columns = None,
+    as_json: options.Json = False,
+) -> None:
+    """Count photos by area, year, hour and contributor, before scanning them."""
+    result = carcensus.coverage(
+        inputs, areas=areas, id_column=id_column, columns=parse_columns(column), output=output
+    )
+    if as_json:
+        echo(json.dumps(result.to_dict()))
+        return
+    table = result.summary().dropna(axis=1, how="all")
+    if len(table):
+        echo(table_text(table.nlargest(SHOWN_AREAS, "n_images")))
+        echo(f"Areas: {len(table):,}, of which without a photo: {(table.n_images == 0).sum():,}.")
+    counts = (f"{result.ledger[key]:,} {words}" for key, words in LEDGER_WORDS.items() if result.ledger[key])
+    echo(f"{', '.join(counts)}.")
+    echo(f"By year: {_listed(result.years)}")
+    echo(f"By hour: {_listed(result.hours)}")
+    echo(f"By contributor: {_listed(result.creators.head(5))}{', …' * (len(result.creators) > 5)}")
+
+
+def _listed(counts: "pd.Series") -> str:
+    return ", ".join(f"{name} ({count:,})" for name, count in counts.items()) or "not known"
