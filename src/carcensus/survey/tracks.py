@@ -89,7 +89,8 @@ def cameras(survey: Survey | str | Path) -> pd.DataFrame:
         return connection.sql("""
             SELECT camera, arg_min(width, from_s) AS width, arg_min(height, from_s) AS height,
                 min(heading_deg)::DOUBLE AS heading_deg, arg_min(taken_at, from_s) AS first_seen,
-                arg_max(ended_at, to_s) AS last_seen, arg_min(utc_offset_min, from_s)::DOUBLE AS utc_offset_min,
+                arg_max(ended_at, to_s) AS last_seen,
+                arg_min(utc_offset_min, from_s)::DOUBLE AS utc_offset_min,
                 sum(to_s - from_s) AS footage_s,
                 greatest(max(to_s) - min(from_s) - footage_s, 0) AS missing_s,
                 count(DISTINCT path) AS n_files

@@ -13,7 +13,8 @@ from PIL import Image
 from carcensus.imagery.frame import Frame
 from carcensus.parallel import map_in_order
 from carcensus.video.crops import BestCrops, Crop
-from carcensus.video.following import Boxes, Motion, Pyramid, sides
+from carcensus.video.following import Boxes, Motion, sides
+from carcensus.video.matching import Pyramid
 from carcensus.video.paths import Candidate, Path, candidates
 from carcensus.video.reader import WORKING_PIXELS, Sample
 from carcensus.video.segments import Segment, change_mask, fills_window, grey, segments

@@ -6,7 +6,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.typing import NDArray
 
-from carcensus.video.following import Boxes, Motion, Patch, Pyramid, follow, sides
+from carcensus.video.following import Boxes, Motion, follow, sides
+from carcensus.video.matching import Patch, Pyramid
 from carcensus.vision.detections import Detections, intersections, iou
 
 TOLERANCE = 0.27
@@ -77,7 +78,7 @@ def candidates(found: Detections, pictures: Sequence[Pyramid], times_s: Boxes) -
     found = found[distinct(found)]
     result = []
     for box, p_car, kind in zip(found.boxes.astype(float), found.p_car, found.kind, strict=True):
-        patch, cut = pictures[-1].patch(box), touches_edge(box, pictures[-1].limits)
+        patch, cut = pictures[-1].patch(box.tolist()), touches_edge(box, pictures[-1].limits)
         path = trace(Motion(times_s[-1], box), patch, cut, pictures[::-1], times_s[::-1])[::-1]
         now = Motion.along(times_s[path.followed], path.boxes[path.followed])
         result.append(Candidate(path, now, patch, float(p_car), int(kind)))

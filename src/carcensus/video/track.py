@@ -6,7 +6,8 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 from numpy.typing import NDArray
 
-from carcensus.video.following import VELOCITY_SPAN_S, Boxes, Motion, Patch, Pyramid, Velocity, sizes
+from carcensus.video.following import VELOCITY_SPAN_S, Boxes, Motion, Velocity, sizes
+from carcensus.video.matching import Patch, Pyramid
 from carcensus.video.paths import SPECK_PX, Candidate, Path, in_view, mismatch, trace
 from carcensus.vision.detections import DEFAULT_MIN_P, KINDS
 

@@ -8,15 +8,9 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.optimize import linear_sum_assignment
 
-from carcensus.video.following import Boxes, Motion, Patch, Pyramid, centres, sizes
-from carcensus.video.paths import (
-    SPECK_PX,
-    Candidate,
-    Path,
-    blend,
-    path_costs,
-    rides_with,
-)
+from carcensus.video.following import Boxes, Motion, centres, sizes
+from carcensus.video.matching import Patch, Pyramid
+from carcensus.video.paths import SPECK_PX, Candidate, Path, blend, path_costs, rides_with
 from carcensus.video.track import MOVING_SIZES_PER_S, STILL, Track
 from carcensus.vision.detections import DEFAULT_MIN_P, intersections
 
@@ -146,7 +140,7 @@ def _joined(track: Track, path: Path, found: Candidate, link: Link) -> Step:
 
 
 def _colour(patch: Patch) -> Patch:
-    return patch[3:-3, 3:-3].mean(axis=(0, 1))
+    return patch[:, 3:-3, 3:-3].mean(axis=(1, 2))
 
 
 def _heading(motion: Motion) -> Boxes:
