@@ -3,9 +3,9 @@
 python -m benchmarks.training [stanford] [heads] [networks] [prior]
 
 Every run starts from the `base` pack, which has seen none of these pictures, and is measured on dev splits.
+Trained packs are kept under --work; delete its `training` folder to train them again.
 """
 
-import tempfile
 from collections.abc import Callable
 from pathlib import Path
 
@@ -41,6 +41,12 @@ def saved(labels: pd.DataFrame, path: Path) -> Path:
     return path
 
 
+def trained(labelled: Path, pack: Path, **options: object) -> Path:
+    if not (pack / "pack.json").exists():
+        carcensus.train(labelled, output=pack, model="base", **BEST, **options)
+    return pack
+
+
 def measured(labelled: Path, model: str | Path, attribute: str, **options: object) -> pd.Series:
     rows = carcensus.evaluate(labelled, model=model, **BEST, **options).accuracy
     return rows.set_index(["attribute", "size_px"]).loc[attribute, "all"]
@@ -48,8 +54,8 @@ def measured(labelled: Path, model: str | Path, attribute: str, **options: objec
 
 def stanford(data: Path, work: Path) -> dict:
     """Heads on all 4,000 training photos, choosing among the 196 classes."""
-    folder, pack = data / "cars-stanford", work / "stanford"
-    carcensus.train(folder, output=pack, model="base", only_labelled=True, without=TECHNIQUES, **BEST)
+    folder = data / "cars-stanford"
+    pack = trained(folder, work / "stanford", only_labelled=True, without=TECHNIQUES)
     catalog = load_pack(pack).catalog_path
     return {
         name: {
@@ -63,7 +69,7 @@ def stanford(data: Path, work: Path) -> dict:
 def in_streets(labels: pd.DataFrame, data: Path, folder: Path, *, exact: bool) -> pd.DataFrame:
     """Simulated street examples: each photo shrunk and pasted into a dashcam frame, with a box."""
     rng, frames, rows = np.random.default_rng(0), sorted((data / "street-bdd" / "train").iterdir()), []
-    folder.mkdir()
+    folder.mkdir(exist_ok=True)
     for number, path in enumerate(labels.path):
         frame = Image.open(frames[number]).convert("RGB")
         car = at_street_size(Image.open(path).convert("RGB"), Techniques().street_size_px(rng))
@@ -93,18 +99,13 @@ def heads(data: Path, work: Path) -> dict:
     others_table = saved(others, work / "others.csv")
     print(f"{len(photos)} photos, {len(street)} street examples, {len(dev)} dev crops, {len(others)} others")
 
+    choices = {"none": (), **{name: (name,) for name in TECHNIQUES if name != "blur"}, "all": TECHNIQUES}
+    packs = {
+        name: trained(train_table, work / name, without=set(TECHNIQUES) - set(used))
+        for name, used in choices.items()
+    }
     table = {}
-    for name, used in {
-        "untrained": None,
-        "none": (),
-        **{t: (t,) for t in TECHNIQUES},
-        "all": TECHNIQUES,
-    }.items():
-        pack = "base" if used is None else work / name
-        if used is not None:
-            carcensus.train(
-                train_table, output=pack, model="base", without=set(TECHNIQUES) - set(used), **BEST
-            )
+    for name, pack in ({"untrained": "base"} | packs).items():
         table[name] = {
             "clean": measured(dev_table, pack, "model").accuracy,
             **{f"street-{n}": measured(dev_table, pack, "model", street_px=n).accuracy for n in (96, 56)},
@@ -138,7 +139,7 @@ def networks(data: Path, work: Path) -> dict:
             "steps": NETWORK_STEPS,
             "without": set(TECHNIQUES) - set(used),
         }
-        pack = load_pack(carcensus.train(folder, output=work / name, model="base", **options, **BEST).output)
+        pack = load_pack(trained(folder, work / name, **options))
         table[f"ResNet, {name}"] = accuracy(pack.with_part("inception_colour", {}))
         table[f"Inception, {name}"] = accuracy(pack.with_part("resnet_colour", {}))
         table[f"fused, {name}"] = accuracy(pack)
@@ -172,10 +173,10 @@ def main() -> None:
     options = datasets.parser(__doc__)
     options.add_argument("parts", nargs="*", default=list(PARTS), metavar="PART")
     given = options.parse_args()
-    given.work.mkdir(parents=True, exist_ok=True)
+    work = given.work / "training"
+    work.mkdir(parents=True, exist_ok=True)
     for name in given.parts:
-        with tempfile.TemporaryDirectory(dir=given.work) as work:
-            table = 100 * pd.DataFrame(PARTS[name](given.data, Path(work))).T
+        table = 100 * pd.DataFrame(PARTS[name](given.data, work)).T
         print(
             f"\n{PARTS[name].__doc__}\n{table.to_string(float_format='{:.1f}'.format, na_rep='')}", flush=True
         )

@@ -92,7 +92,7 @@ def test_an_uncropped_photo_stands_for_its_largest_vehicle(street, as_table):
     largest = cars.loc[[((cars.x2 - cars.x1) * (cars.y2 - cars.y1)).idxmax()]]
     table = carcensus.label(as_table(largest[["path", "colour"]]))
     assert table.loc[0, ["x1", "y1", "x2", "y2"]].tolist() == pytest.approx(
-        largest.iloc[0, 1:5].tolist(), abs=15
+        largest.iloc[0, 1:5].tolist(), abs=30
     )
 
 

@@ -79,9 +79,9 @@ def test_the_card_says_what_was_trained_and_holds_no_path(trained):
 
 
 def test_the_command_adds_a_class_without_pytorch(cli, lot, tmp_path, monkeypatch):
-    vans = lot[lot.label.str.contains("Transit")].path.tolist()
+    pickups = lot[lot.label.str.contains("F-150")].path.tolist()
     (tmp_path / "set" / "Zastava Florida 1995").mkdir(parents=True)
-    for path in vans[1:]:
+    for path in pickups[3:]:
         shutil.copy(path, tmp_path / "set" / "Zastava Florida 1995")
     (tmp_path / "set" / "Zastava Florida 1995" / "empty.jpg").touch()
     (tmp_path / "torch.py").write_text("raise SystemExit('PyTorch was imported')")
@@ -89,8 +89,11 @@ def test_the_command_adds_a_class_without_pytorch(cli, lot, tmp_path, monkeypatc
     said = json.loads(cli("train", tmp_path / "set", "-o", tmp_path / "pack", "--cropped", "--json").stdout)
     assert said["new_classes"] == ["1995-1995 Zastava Florida"]
     assert said["counts"]["unreadable"] == 1
-    (car,) = carcensus.identify(vans[0], cropped=True, model=tmp_path / "pack", fleet="flat")[0].cars
-    assert (car.make.value, car.model.value) == ("Zastava", "Florida")
+    others = lot[lot.label.str.contains("Camry")].path.tolist()
+    photos = carcensus.identify(pickups[:3] + others[:3], cropped=True, model=tmp_path / "pack", fleet="flat")
+    is_new = [photo.cars[0].make.value == "Zastava" for photo in photos]
+    assert any(is_new[:3])
+    assert not any(is_new[3:])
 
 
 def test_folders_of_kinds_teach_the_kind(lot, as_table, tmp_path, recogniser):

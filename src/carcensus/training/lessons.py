@@ -16,6 +16,7 @@ from carcensus.training.augment import shrunk
 from carcensus.training.classes import candidates, likeliest_candidate
 from carcensus.training.examples import Looked, look_at
 from carcensus.training.fit_heads import fit_calibration, fit_classes, refit_among
+from carcensus.training.imprint import imprint_classes
 from carcensus.training.remembered import RememberedEncoder
 from carcensus.training.techniques import Crops, Techniques
 from carcensus.vision.detections import COLOURS, KINDS
@@ -82,7 +83,8 @@ class Lessons:
                 labels = self.labels[task][rows]
                 use = usable & (labels >= 0)
                 if task == "model":
-                    catalog = self.recogniser.catalog
+                    catalog, originals = self.recogniser.catalog, use & (np.arange(len(rows)) == rows)
+                    pack = imprint_classes(pack, catalog, embeddings[originals], labels[originals])
                     pack = fit_classes(pack, catalog, embeddings[use], labels[use], weights=weights[use])
                 else:
                     part = "subject" if task == "kind" else task
