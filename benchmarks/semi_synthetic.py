@@ -5,13 +5,14 @@ those sightings to its registered mix of makes, with merging off. Makes with no 
 one pool, drawn from the photos of makes that the register hardly names. The photos are real and the streets
 are not: they are of cars up to 2012, well lit and whole, so real streets will lose more.
 
-    python benchmarks/semi_synthetic.py [--survey SCANNED_CROPS]
+    python -m benchmarks.semi_synthetic [--quality fast]
 """
 
+import argparse
 import tempfile
+from functools import partial
 from pathlib import Path
 
-import datasets
 import geopandas as gpd
 import numpy as np
 import pandas as pd
@@ -19,8 +20,15 @@ import pyarrow as pa
 import shapely
 
 import carcensus
+from benchmarks import datasets
+from benchmarks.search_quality import rescored
+from carcensus.analysis.area_model import AreaModel
 from carcensus.analysis.measures import column_name
+from carcensus.analysis.scoring import evaluate
+from carcensus.analysis.truth import join_truth
 from carcensus.catalogs.names import match_makes
+from carcensus.vision.networks.hub import digest
+from carcensus.vision.recogniser import QUALITIES, Recogniser
 
 CARS_A_ZIP = (100, 1000)
 POOL, MIN_REGISTERED = "share_pooled", 1000
@@ -28,16 +36,17 @@ PLANTED_MAKES, PLANTED_CARS = 8, 20_000
 SEEN = ["p_car", "kind", "named", "quality", "size_px", "top_classes", "top_p", "rest_p", "colour_p"]
 
 
-def photos_by_make(survey: carcensus.Survey, data: Path) -> tuple[pa.Table, np.ndarray]:
-    """The scanned crops, and the census column of each one's true make."""
-    labels = pd.read_csv(data / "cars-stanford" / "labels.csv").query("split == 'dev'")
-    makes = pd.Series(match_makes(survey.catalog, labels.make), [Path(path).stem for path in labels.path])
-    paths = survey.read("images").query("status == 'ok'").set_index("image_id").path
-    cars = survey.arrow("cars", ["image_id", *SEEN])
-    true = [makes[Path(path).stem] for path in paths[cars["image_id"].to_pylist()]]
-    return cars.select(SEEN), np.array(
-        [column_name("share_make", make) if pd.notna(make) else POOL for make in true]
+def scanned_photos(given: argparse.Namespace, output: Path) -> tuple[carcensus.Survey, np.ndarray]:
+    """The street-96 crops, embedded once, and for each sighting the census column of its true make."""
+    labels, recogniser = (
+        datasets.dev_crops("street-96", given.data, given.work),
+        Recogniser(quality=given.quality),
     )
+    adapter = digest(recogniser.pack.part(f"{given.quality}_adapter"))[:8]
+    survey = rescored(labels.path, given.work / f"street-96-1-{given.quality}-{adapter}", output, recogniser)
+    makes = pd.Series(match_makes(survey.catalog, labels.make), labels.path)
+    true = makes[survey.read("cars", ["image_id"]).merge(survey.read("images")).path]
+    return survey, np.array([column_name("share_make", make) if pd.notna(make) else POOL for make in true])
 
 
 def with_pool(shares: pd.DataFrame) -> pd.DataFrame:
@@ -79,40 +88,35 @@ def planted(mix: pd.Series) -> pd.DataFrame:
 
 def main() -> None:
     options = datasets.parser(__doc__)
-    options.add_argument("--survey", type=Path, help="the street-96 dev crops, scanned with --cropped")
+    options.add_argument("--quality", default="fast", choices=QUALITIES)
     options.add_argument("--splits", type=int, default=20)
     given = options.parse_args()
-    if not given.survey:
-        crops, given.survey = (
-            datasets.dev_crops("street-96", given.data, given.work),
-            given.work / "semi-synthetic",
-        )
-        carcensus.scan(crops.path.tolist(), given.survey, cropped=True)
-    source, tables = carcensus.Survey(given.survey), given.data / "tables"
-    cars, true = photos_by_make(source, given.data)
-    registered = carcensus.census(tables / "ca_dmv_2023.csv.gz").set_index("area")
-    registered = registered[
-        registered.index.to_series().between("90000", "96199") & (registered.n_vehicles > 0)
-    ]
+    with tempfile.TemporaryDirectory() as folder:
+        measure(*scanned_photos(given, Path(folder)), given.data, given.splits)
+
+
+def measure(source: carcensus.Survey, true: np.ndarray, data: Path, splits: int) -> None:
+    cars, polygons = source.arrow("cars", SEEN), data / "maps" / "california_zcta2010.geojson"
+    registered = carcensus.census(data / "tables" / "ca_dmv_2023.csv.gz", areas=polygons)
+    income = join_truth(registered, data / "tables" / "zcta_us_B19013_2020_raw.csv").values
+    scored = np.isfinite(income) & (registered.n_vehicles > 0)
+    registered, income = registered[scored].reset_index(drop=True), income[scored]
     counts = registered.reindex(columns=sorted(set(true))).mul(registered.n_vehicles, axis=0).sum()
     makes = counts.index[counts >= MIN_REGISTERED].tolist()
     mixes, true = with_pool(registered[makes]), np.where(np.isin(true, makes), true, POOL)
-    print(f"{len(cars):,} photos; {len(makes)} makes, and a pool with {np.sum(true == POOL)} photos")
+    print(
+        f"{len(mixes):,} zips, {len(cars):,} photos, {len(makes)} makes, {np.sum(true == POOL)} photos pooled"
+    )
 
     def income_r(shares: pd.DataFrame) -> float:
-        table = shares.set_axis(mixes.index).reset_index()
-        truth = tables / "zcta_us_B19013_2020_raw.csv"
-        return carcensus.predict(table, truth=truth, train_share=0.18, splits=given.splits).scores["random"][
-            "r"
-        ]
+        fit = partial(AreaModel.fit, target="income")
+        return evaluate(fit, shares, income, None, None, 0.18, range(splits), 0.9)[0]["random"]["r"]
 
     rows, whole = [], income_r(mixes)
     for count in CARS_A_ZIP:
         drawn, sampled = fill(mixes, true, sizes := np.full(len(mixes), count))
-        r_sampled, r_detected = (
-            income_r(sampled),
-            income_r(with_pool(detect(source, cars.take(drawn), sizes)[makes])),
-        )
+        detected = with_pool(detect(source, cars.take(drawn), sizes)[makes])
+        r_sampled, r_detected = income_r(sampled), income_r(detected)
         rows.append((count, whole, r_sampled, r_detected, whole - r_sampled, r_sampled - r_detected))
     names = ["cars a zip", "true shares", "sampled", "recognised", "lost to sampling", "lost to recognition"]
     print(pd.DataFrame(rows, columns=names).round(3).to_string(index=False))

@@ -83,6 +83,9 @@ def test_roll_up_rank_and_withhold(town, tmp_path):
     assert cities.geometry["Bath"].equals(shapely.box(12, 50, 14, 51))
     (tmp_path / "states.csv").write_text("state,zip\nEast,2\nWest,1\nEast,3\n")
     assert census(town, areas=BLOCKS, by=tmp_path / "states.csv").n_vehicles.tolist() == [22, 20]
+    (tmp_path / "places.csv").write_text("zip,city,state\n1,Ayr,East\n2,Ayr,EAST\n3,Bath,East\n")
+    states = census(town, areas=BLOCKS, by=f"{tmp_path / 'places.csv'}:state")
+    assert states[["area", "n_vehicles"]].to_numpy().tolist() == [["East", 42]]
     table = census(town, areas=BLOCKS, rank="price", withhold_thin=True)
     assert table["area"].tolist()[:2] == ["02", "01"]
     assert table["rank"].isna().tolist() == table.cars_per_image.isna().tolist() == [False, False, True, True]

@@ -86,10 +86,18 @@ def test_model_years_as_agencies_write_them(text, span):
     assert read_register(table, CATALOG, id_column=None, by=None)[0].model_year[0] == span
 
 
+@pytest.mark.parametrize("date", ["2023-12-31", "01/02/2023", "45291"])
+def test_the_tables_date_gives_its_year_and_an_area_has_one_spelling(date):
+    table = pd.DataFrame({"town": ["Ayr", "AYR", "Ayr."], "make": "Kia", "date": date, "count": "１２"})
+    register, year = read_register(table, CATALOG, id_column=None, by=None)
+    assert (year, register.groupby("area")["count"].sum().to_dict()) == (2023, {"Ayr": 36})
+
+
 @pytest.mark.parametrize(
     ("columns", "options", "message"),
     [
         ({"count": "-3"}, {}, "not a count"),
+        ({"count": None}, {}, "an empty cell is not a count"),
         ({"count": "<11"}, {}, "'<11'"),
         ({"year": "new"}, {}, "not a model year"),
         ({"make": "Trabbi"}, {}, "none of the makes"),

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from carcensus import geo
+from carcensus import census, geo, scan
 from carcensus.survey.grouping import group_sightings
 from carcensus.survey.linking import narrowed
 from carcensus.survey.vehicles import vehicle_ids, vehicles
@@ -142,6 +142,19 @@ def test_added_photos_replace_the_cache(tmp_path):
     add_rows(survey, walk([500]), {"image": [0]})
     assert len(vehicles(survey)) == 2
     assert len(list(survey.derived_path("").iterdir())) == 2
+
+
+def test_the_red_car_on_a_real_walk_is_one_vehicle(real_data, tmp_path):
+    """These photos have no heading or time. The car grows from a speck to fill a third of photo 20."""
+    photos = [real_data / "geo-lund" / "images" / f"{number}.jpg" for number in (*range(11, 21), 25, 26)]
+    survey = scan(photos, tmp_path / "survey").survey
+    cars = survey.read("cars").merge(survey.read("images")[["image_id", "path"]]).merge(vehicle_ids(survey))
+    largest = cars[cars.p_car > 0.5].sort_values("size_px").groupby("path").vehicle_id.last()
+    assert len(largest) >= 10
+    red, other_red = largest.iloc[:-2], largest.iloc[-2:]
+    assert (red.nunique(), other_red.nunique(), largest.nunique()) == (1, 1, 2)
+    assert vehicles(survey).set_index("vehicle_id").colour[largest.unique()].tolist() == ["red", "red"]
+    assert census(survey).n_vehicles.sum() < 0.5 * cars.p_car.sum()
 
 
 @settings(max_examples=8)

@@ -71,6 +71,7 @@ def census(
         The column that identifies areas: of `areas`, or of the registrations where there is no such file.
     by
         Roll the areas up by this column of theirs, or by a table of each area and what it lies in.
+        "places.csv:state" picks the column of a wider table.
     rank
         Sort by this column, highest first, and add each area's rank.
     since, until

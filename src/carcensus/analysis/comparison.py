@@ -11,21 +11,21 @@ from carcensus.analysis.features import BOUNDS, feature_columns
 from carcensus.errors import InputError
 from carcensus.progress import note
 from carcensus.tables.columns import find_column, refuse_cell
-from carcensus.tables.identifiers import area_ids, find_id_column, join_keys
+from carcensus.tables.identifiers import area_ids, find_id_column, join_keys, one_spelling
 from carcensus.tables.read import read_table
 
 
 def roll_up(areas: gpd.GeoDataFrame, by: str | Path) -> tuple[gpd.GeoDataFrame, NDArray[np.intp]]:
     """The larger areas, and the row of each area's parent (-1 for none).
 
-    `by` is a column of `areas`, or a table of two columns: each area and what it lies in.
+    `by` is a column of `areas`; a table of two columns, each area and what it lies in; or TABLE:COLUMN.
     """
-    names = (
-        _crosswalk(areas["area"], Path(by))
-        if Path(by).is_file()
-        else area_ids(areas[find_column(areas, str(by))])
-    )
-    parent, distinct = pd.factorize(names, sort=True)
+    file, _, column = str(by).rpartition(":")
+    if Path(by).is_file() or Path(file).is_file():
+        names = _crosswalk(areas["area"], *((Path(by), None) if Path(by).is_file() else (Path(file), column)))
+    else:
+        names = areas[find_column(areas, str(by))]
+    parent, distinct = pd.factorize(one_spelling(names), sort=True)
     if not len(distinct):
         raise InputError(f"{by} gives no larger area for any of the areas")
     if (parent < 0).any():
@@ -35,23 +35,25 @@ def roll_up(areas: gpd.GeoDataFrame, by: str | Path) -> tuple[gpd.GeoDataFrame, 
     return gpd.GeoDataFrame({"area": distinct}, geometry=outlines.mask(outlines.is_empty), crs=4326), parent
 
 
-def _crosswalk(ids: pd.Series, path: Path) -> pd.Series:
-    table = read_table(path).drop_duplicates()
-    if table.shape[1] != 2:
+def _crosswalk(ids: pd.Series, path: Path, column: str | None) -> pd.Series:
+    table = read_table(path, expect=[column] if column else [])
+    if table.shape[1] < 2 or (table.shape[1] > 2 and not column):
         raise InputError(
-            f"{path} must have two columns, an area and what it lies in; it has {table.shape[1]}"
+            f"{path} has the columns {', '.join(table.columns[:20])}. Two are needed, an area and what it "
+            f"lies in; among more, name the larger area's as {path}:COLUMN"
         )
+    parent = find_column(table, column) if column else None
     own = max(
-        table.columns,
+        table.columns.drop([parent] if parent else []),
         key=lambda name: (join_keys(table[name]).isin(join_keys(ids)).sum(), name == find_id_column(table)),
     )
-    table = table.dropna()
+    table = table[[own, parent or table.columns.drop(own)[0]]].dropna().drop_duplicates()
     keys = join_keys(table[own])
     if keys.duplicated().any():
         refuse_cell(
             table[own], keys.duplicated(), "is listed twice; keep the one larger area that it belongs to"
         )
-    return join_keys(ids).map(area_ids(table.drop(columns=own).iloc[:, 0]).set_axis(keys))
+    return join_keys(ids).map(area_ids(table.iloc[:, 1]).set_axis(keys))
 
 
 def ranked(table: pd.DataFrame, column: str) -> pd.DataFrame:

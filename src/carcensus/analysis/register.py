@@ -12,8 +12,8 @@ from carcensus.catalogs.names import match_makes, match_models
 from carcensus.catalogs.schema import BODY_WORDS, PRICE_YEAR, name_key, name_words
 from carcensus.errors import InputError
 from carcensus.progress import note
-from carcensus.tables.columns import find_column, parse_numbers, refuse_cell
-from carcensus.tables.identifiers import area_ids, find_id_column
+from carcensus.tables.columns import find_column, parse_numbers, parse_times, refuse_cell
+from carcensus.tables.identifiers import find_id_column, one_spelling
 from carcensus.tables.read import read_table
 
 MAKE = ("make", "vehicle make", "make name", "brand", "manufacturer", "marque")
@@ -81,7 +81,7 @@ def read_register(
         name = find_column(table, *aliases, required=False)
         return table[name] if name else pd.Series(index=table.index, dtype="str")
 
-    register = pd.DataFrame({"area": area_ids(table[area]), "count": counts})
+    register = pd.DataFrame({"area": one_spelling(table[area]), "count": counts})
     duty = _translate(optional("duty"), lambda text: name_key(text).startswith("heavy") or None)
     register["heavy"] = duty.notna()
     register["make"] = _makes(catalog, table[make], counts[duty.isna()])
@@ -111,9 +111,8 @@ def _translate(column: pd.Series, meaning: Callable[[str], object]) -> pd.Series
 def _makes(catalog: Catalog, names: pd.Series, counts: pd.Series) -> pd.Series:
     makes = pd.Series(match_makes(catalog, names), names.index, "str")
     if makes.isna().all():
-        raise InputError(
-            f"the catalog holds none of the makes in the column {names.name}, such as {names.iloc[0]!r}"
-        )
+        example = f", such as {names.dropna().iloc[0]!r}" if names.count() else ", which is empty"
+        raise InputError(f"the catalog holds none of the makes in the column {names.name}{example}")
     strangers = counts[makes.isna()].groupby(names).sum().sort_values(ascending=False, kind="stable")
     strangers = strangers[
         [name_key(str(name)) not in (*_UNKNOWN, "other", "others") for name in strangers.index]
@@ -171,15 +170,15 @@ def _span_name(first: float, last: float) -> str | None:
 
 def _year_described(dates: pd.Series, register: pd.DataFrame) -> int:
     """The year of the table's date, or else its newest model year with more than a few vehicles."""
-    years = (
-        pd.Series(dates.dropna().unique(), dtype="str")
-        .str.extract(r"((?:19|20)\d\d)")[0]
-        .dropna()
-        .astype(int)
-    )
+    written = dates.dropna().drop_duplicates().astype("str")
+    # Only the year is needed, so a date that could have its day or month first is no obstacle.
+    serial = written.str.fullmatch(r"\d{5}(?:\.0)?")
+    years = written[~serial].str.extract(r"((?:19|20)\d\d)")[0].dropna().astype(int).tolist()
+    if serial.any():
+        years += parse_times(written[serial]).taken_at.dt.year.tolist()
     if dates.nunique() > 1:
         note(f"The table has {dates.nunique():,} dates, all added up. If each is a full count, keep one.")
-    if len(years):
-        return int(years.max())
+    if years:
+        return max(years)
     totals = register["count"].groupby(register.last_year.fillna(register.first_year)).sum()
     return int(totals.index[totals >= 0.02 * totals.max()].max()) if len(totals) else PRICE_YEAR

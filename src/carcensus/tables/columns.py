@@ -57,8 +57,8 @@ def refuse_cell(column: pd.Series, wrong: pd.Series | NDArray[np.bool_], problem
     first = int(np.argmax(wrong))
     place = [column.attrs.get("source"), f"{column.index.name or 'row'} {column.index[first]}"]
     others = f" ({np.sum(wrong) - 1:,} more like it)" if np.sum(wrong) > 1 else ""
-    value = str(column.iloc[first])[:80]
-    raise InputError(f"{', '.join(filter(None, place))}, column {column.name}: {value!r} {problem}{others}")
+    value = "an empty cell" if pd.isna(cell := column.iloc[first]) else repr(str(cell)[:80])
+    raise InputError(f"{', '.join(filter(None, place))}, column {column.name}: {value} {problem}{others}")
 
 
 def _present_text(column: pd.Series) -> pd.Series:
@@ -93,7 +93,7 @@ def parse_numbers(column: pd.Series, *, grouped: bool = True) -> pd.Series:
 
 def _written_numbers(column: pd.Series, grouped: bool) -> pd.Series:
     text = _present_text(column).str.lower()
-    if text.str.contains(r"[^\d.,e+-]").any():
+    if text.str.contains(r"[^0-9.,e+-]").any():
         text = text.str.normalize("NFKC").str.replace("[−–]", "-", regex=True)
         text = text.str.replace(r"^\((.*)\)$", r"-\1", regex=True)
         text = text.str.replace(r"\s*[$€£¥%°]\s*", "", regex=True)

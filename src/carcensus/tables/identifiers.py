@@ -21,7 +21,11 @@ def id_columns(table: pd.DataFrame) -> list[str]:
     plain = {name: plain_name(name) for name in table.columns}
     named = [name for pattern in ID_NAMES for name in plain if re.fullmatch(pattern, plain[name])]
     fraction = r"\d+\.\d*[1-9]\d*"
-    return [name for name in named if not table[name].head(100).astype("str").str.fullmatch(fraction).all()]
+    return [
+        name
+        for name in named
+        if table.empty or not table[name].head(100).astype("str").str.fullmatch(fraction).all()
+    ]
 
 
 def find_id_column(table: pd.DataFrame) -> str | None:
@@ -44,6 +48,15 @@ def area_ids(column: pd.Series) -> pd.Series:
     if width := next((width for width in widths if longest <= width <= longest + 2), None):
         ids = ids.mask(digits, ids.str.zfill(width))
     return pd.Series(ids.array.take(codes, allow_fill=True), index=column.index, name=column.name)
+
+
+def one_spelling(ids: pd.Series) -> pd.Series:
+    """`area_ids`, with BOSTON and Boston both spelt as the commoner of them is."""
+    ids = area_ids(ids)
+    spellings = pd.Series(ids.value_counts().index, dtype="str")
+    return ids.map(spellings.groupby(join_keys(spellings)).transform("first").set_axis(spellings)).astype(
+        "str"
+    )
 
 
 def join_keys(ids: pd.Series) -> pd.Series:

@@ -250,6 +250,3 @@ def as_text(typed: pa.Table) -> pd.DataFrame:
         if not (pa.types.is_nested(column.type) or column.type in (pa.binary(), pa.large_binary())):
             columns[name] = layout.stripped(pc.cast(column, pa.large_string()))
     return pa.table(columns).to_pandas().set_axis(pd.RangeIndex(1, len(typed) + 1, name="row"))
-
-
-_as_text = as_text

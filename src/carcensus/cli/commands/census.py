@@ -31,7 +31,7 @@ def command(
     id_column: IdColumn = None,
     by: Annotated[
         str | None,
-        Option(metavar="COL|FILE", help="Roll areas up by a column, or a table of area and parent."),
+        Option(metavar="COL|FILE[:COL]", help="Roll areas up by a column, or a table of area and parent."),
     ] = None,
     rank: Annotated[str | None, Option(metavar="COL", help="Rank the areas by this column.")] = None,
     compare_at: Annotated[
