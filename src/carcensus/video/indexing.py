@@ -186,12 +186,13 @@ def _passer(segment: Segment, paths: Sequence[Path]) -> int | None:
     if not len(inner):
         return None
     ends = [grey(segment.samples[index].small) for index in (0, -1)]
-    for index in dict.fromkeys(inner[[len(inner) // 2, 0, -1]]):
+    spaced = inner[np.unique(times_s[inner] // MIN_KEY_INTERVAL_S, return_index=True)[1]]
+    for index in sorted(spaced, key=lambda index: abs(index - len(times_s) / 2)):
         picture = grey(segment.samples[index].small)
         passing = change_mask(ends[0], picture) & change_mask(ends[1], picture)
         for path in paths:
-            if path.slack[index] < 0.2:
-                shadow = np.tile(sides(path.boxes[index]), 2) * [-0.35, -0.35, 0.35, 0.35]
+            if path.slack[index] < 0.5:
+                shadow = np.tile(sides(path.boxes[index]), 2) * [-1, -1, 1, 1] * (0.4 + path.slack[index])
                 x1, y1, x2, y2 = ((path.boxes[index] + shadow) / 2).clip(0).astype(int)
                 passing[y1:y2, x1:x2] = 0
         if fills_window(passing, PASSER_WINDOW_PX, PASSER_SHARE):

@@ -138,9 +138,22 @@ def rides_with(boxes: Boxes, others: Sequence[Boxes]) -> bool:
     ours, theirs = boxes[seen], np.reshape(others, (-1, len(boxes), 4))[:, seen]
     if np.abs(ours[-1] - ours[0]).max() < 0.3 * sides(ours[0]).min():
         return False
-    shared = (np.minimum(ours[:, 2:], theirs[..., 2:]) - np.maximum(ours[:, :2], theirs[..., :2])).clip(0)
-    overlapping = shared.prod(-1) > 0.4 * np.minimum(sides(ours).prod(-1), sides(theirs).prod(-1))
+    overlapping = _shared(ours, theirs) > 0.4 * np.minimum(sides(ours).prod(-1), sides(theirs).prod(-1))
     return bool((overlapping.mean(axis=1) > 0.6).any())
+
+
+def is_part(path: Path, others: Sequence[Boxes]) -> bool:
+    """Whether a box stays inside one of some other paths. A vehicle in front of a bus reaches below it."""
+    ours = path.boxes[path.followed]
+    theirs = np.reshape(others, (-1, len(path.boxes), 4))[:, path.followed]
+    inside = (_shared(ours, theirs) / sides(ours).prod(-1)).mean(axis=1) > 0.65
+    in_front = ours[:, 3] > theirs[..., 3] + 0.05 * sides(ours)[:, 1]
+    return bool((inside & ~in_front.any(axis=1)).any())
+
+
+def _shared(first: Boxes, second: Boxes) -> Boxes:
+    overlap = np.minimum(first[..., 2:], second[..., 2:]) - np.maximum(first[..., :2], second[..., :2])
+    return overlap.clip(0).prod(-1)
 
 
 def blend(forward: Path, backward: Path) -> Boxes:

@@ -10,14 +10,14 @@ from scipy.optimize import linear_sum_assignment
 
 from carcensus.video.following import Boxes, Motion, centres, sizes
 from carcensus.video.matching import Patch, Pyramid
-from carcensus.video.paths import SPECK_PX, Candidate, Path, blend, path_costs, rides_with
+from carcensus.video.paths import SPECK_PX, Candidate, Path, blend, in_view, is_part, path_costs, rides_with
 from carcensus.video.track import MOVING_SIZES_PER_S, STILL, Track
 from carcensus.vision.detections import DEFAULT_MIN_P, intersections
 
 MIN_BIRTH_PX = 12.0
 """Smaller specks on the horizon come and go, and each return would be a new vehicle."""
-MIN_MOVING_P = 0.2
-"""A weak detection starts a track if it travelled its own size, which road markings do not."""
+MAX_WEAK_COST = 0.55
+"""A weak box is often of two vehicles or half of one, so it must fit its track closely."""
 ONE_SIDED_COST = 0.3
 MISSED_COST = 0.15
 
@@ -87,7 +87,7 @@ class Tracker:
             slid_onto_another = (
                 path.followed[-1] and (costs[Link.BOTH, row, list(matches.values())] < 0.5).any()
             )
-            if slid_onto_another or (not track.confirmed and sizes(track.motion.box) < SPECK_PX):
+            if slid_onto_another or (not track.confirmed and sizes(path.end.box) < SPECK_PX):
                 continue
             kept.append(track)
             if path.followed[1:].any():
@@ -95,12 +95,16 @@ class Tracker:
                 # Mostly behind another vehicle, or only a part of it: a later detection will tell which.
                 if not rides_with(step.boxes, [each.boxes for each in steps]):
                     steps.append(step)
+        known = [paths[row].boxes for row in matches] + [step.boxes for step in steps]
         for column, candidate in enumerate(found):
-            if column not in matches.values() and _is_new_vehicle(candidate, kept):
+            if column in matches.values() or is_part(candidate.path, known):
+                continue
+            if _is_new_vehicle(candidate, kept):
                 track = Track(f"{self.prefix}-{times_s[-1] * 1000:.0f}-{column}", candidate.now, times_s[-1])
                 track.observe(candidate)
                 steps.append(_step(track, candidate.path, None))
                 kept.append(track)
+                known.append(candidate.path.boxes)
         self.tracks = kept
         return steps
 
@@ -113,17 +117,21 @@ class Tracker:
             return costs
         costs[:] = path_costs(paths, [each.path for each in found], limits)
         costs[[Link.BACKWARD, Link.FORWARD]] += ONE_SIDED_COST
+        costs[(costs > MAX_WEAK_COST) & [each.p_car < DEFAULT_MIN_P for each in found]] = np.inf
         colours = np.array([_colour(each.patch) for each in found])
         headings = np.array([_heading(each.path.end) for each in found])
         followed = np.array([each.path.followed for each in found])
         for track, path, links in zip(self.tracks, paths, costs.swapaxes(0, 1), strict=True):
             links[:] += MISSED_COST * (track.spot is None and track.detected_s < track.motion.time_s)
+            seen_together = (followed & path.followed).any(axis=1)
+            if not in_view(path.boxes[-1], limits):  # it has left, and what is at the edge now is arriving
+                links[:, ~seen_together] = np.inf
             links[Link.BOTH, headings @ _heading(path.end) < -0.3] = np.inf
             links[[Link.BACKWARD, Link.FORWARD]] += 0.4 * (headings @ _heading(track.motion) < -0.3)
             # No colour test for a parked car, which stays itself when the light changes.
             if track.patch is not None and not track.is_parked:
                 unlike = np.abs(colours - _colour(track.patch)).mean(axis=1) / 150
-                links[Link.BOTH] += unlike * ~(followed & path.followed).any(axis=1)
+                links[Link.BOTH] += unlike * ~seen_together
                 links[[Link.BACKWARD, Link.FORWARD]] += unlike
         return costs
 
@@ -160,6 +168,8 @@ def _carry_undetected(track: Track, path: Path) -> Step:
         if track.spot is not None:
             track.spot, track.detected_s = None, track.motion.time_s
         track.motion, track.patch = path.end, path.patch
+        if sizes(path.end.box) >= SPECK_PX:  # a speck that drove nearer is as sure as the detector said
+            track.doubt = min(track.doubt, 1 - track.best_p)
     elif track.is_parked:  # a nudge by a passer-by is undone
         track.stand(path.end.time_s)
         path = replace(path, boxes=np.tile(track.motion.box, (len(path.boxes), 1)))
@@ -171,7 +181,8 @@ def _carry_undetected(track: Track, path: Path) -> Step:
 def _is_new_vehicle(found: Candidate, tracks: Sequence[Track]) -> bool:
     box, size = found.now.box, sizes(found.now.box)
     travel = np.linalg.norm(centres(box) - centres(found.path.end.box)) / size
-    if size < MIN_BIRTH_PX or found.p_car < (MIN_MOVING_P if travel >= 1 else DEFAULT_MIN_P):
+    # A weak detection starts a track if it travelled its own size, which road markings do not.
+    if size < MIN_BIRTH_PX or (found.p_car < DEFAULT_MIN_P and travel < 1):
         return False
     if travel >= 1 and found.p_car >= DEFAULT_MIN_P and not found.path.cut.any():
         return True
