@@ -13,6 +13,7 @@ import pyarrow as pa
 import carcensus
 from benchmarks import datasets
 from benchmarks.recognition import embedded
+from benchmarks.replay import replaying
 from carcensus.survey import rows
 from carcensus.training.metrics import names_match
 from carcensus.vision.networks.hub import digest
@@ -73,7 +74,7 @@ def main() -> None:
     options.add_argument("--sets", nargs="+", default=SETS, choices=SETS)
     given = options.parse_args()
     for quality in given.quality:
-        recogniser = Recogniser(quality=quality)
+        recogniser = replaying(quality)
         for name in given.sets:
             labels = datasets.dev_crops(name, given.data, given.work)
             kept = given.work / f"{name}-1-{quality}-{digest(recogniser.pack.part(f'{quality}_adapter'))[:8]}"

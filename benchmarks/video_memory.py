@@ -8,44 +8,18 @@ to a picture that they have seen in an earlier loop is reused, which saves most 
 
 import resource
 import tempfile
-import zlib
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 from unittest import mock
 
-import numpy as np
-from PIL import Image
-
 import carcensus
 from benchmarks import datasets
+from benchmarks.replay import replaying
 from benchmarks.video_scenes import OVERHEAD, looped
 from carcensus.video.reader import Video
-from carcensus.vision.recogniser import Recogniser
 from tests.video.simulated import write_frames
 
 FRAMES_PER_S = 5
-
-
-def remembering(network: Callable[..., Any]) -> Callable[..., Any]:
-    answers: dict[int, Any] = {}
-
-    def run(picture: Image.Image, **options: Any) -> Any:
-        if (key := zlib.crc32(picture.tobytes())) not in answers:
-            answers[key] = network(picture, **options)
-        return answers[key]
-
-    return run
-
-
-def replaying() -> Recogniser:
-    recogniser = Recogniser()
-    embed = recogniser.encoder.embed
-    embed_one = remembering(lambda crop: embed([crop]))
-    recogniser.encoder.embed = lambda crops: np.vstack([embed([]), *map(embed_one, crops)])
-    recogniser.detector.detect = remembering(recogniser.detector.detect)
-    recogniser.load()
-    return recogniser
 
 
 def main() -> None:

@@ -10,6 +10,7 @@ from carcensus.survey.store import Survey
 from carcensus.survey.tracks import cameras, gaps, track_summary
 from carcensus.survey.vehicles import vehicles
 from carcensus.video import indexing
+from carcensus.video.reader import frame_at
 from tests.video.simulated import KnownBoxes, Staged, write_frames
 
 LINE = (320, 0, 320, 360)
@@ -144,6 +145,12 @@ def test_an_option_for_dashcams_is_refused_for_a_fixed_camera(tmp_path, monkeypa
         )
 
 
-def test_the_real_models_count_a_real_motorway(tmp_path, real_data, cli):
-    cli("scan", real_data / "video" / "traffic-example.mp4", "-o", tmp_path / "survey", "--first-s", 3.6)
-    assert "Total: 0 up, 3 down" in cli("count", tmp_path / "survey", "--line", "0,360,1150,360").stdout
+def test_the_real_models_count_a_real_motorway_and_search_hands_over_a_clip(tmp_path, real_data, cli):
+    survey = tmp_path / "survey"
+    cli("scan", real_data / "video" / "traffic-example.mp4", "-o", survey, "--first-s", 3.6)
+    assert "Total: 0 up, 3 down" in cli("count", survey, "--line", "0,360,1150,360").stdout
+
+    (matches,) = carcensus.search(survey, "white, going down", limit=1, clips=tmp_path / "clips")
+    white = carcensus.count(survey, line=(880, 360, 1150, 360)).crossings["track_id"].item()
+    assert matches.hits["vehicle_id"].item() == white
+    assert frame_at(str(tmp_path / "clips" / f"{white}.mp4"), 1).size == (1280, 720)

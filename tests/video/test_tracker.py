@@ -1,3 +1,6 @@
+from dataclasses import replace
+
+import cv2
 import numpy as np
 import pytest
 from hypothesis import given
@@ -6,7 +9,9 @@ from hypothesis import strategies as st
 import carcensus
 from carcensus.survey.tracks import connect_footage, track_summary
 from carcensus.video.following import Motion
-from tests.video.simulated import KnownBoxes, Scene, Staged, write_frames
+from carcensus.video.matching import Pyramid
+from carcensus.vision.detections import Detections
+from tests.video.simulated import KnownBoxes, Scene, Staged, drawn_background, drawn_car, write_frames
 
 
 @pytest.mark.parametrize(
@@ -45,6 +50,50 @@ def test_a_car_that_passes_between_two_key_frames_is_caught(tmp_path, monkeypatc
     survey = KnownBoxes(stage.truth, monkeypatch, noise=0).scan([path], tmp_path / "survey")
     (crossing,) = carcensus.count(survey, line=(320, 0, 320, 360)).crossings.itertuples()
     assert (crossing.direction, crossing.time_s) == ("right", pytest.approx(1.52, abs=0.03))
+
+
+def tracks_with(spoil, tmp_path, monkeypatch):
+    """The tracks of one passing car, when the detector's answers go through `spoil`."""
+    stage = Staged(lambda time_s: {0: 100 * time_s + 90})
+    path = write_frames(tmp_path / "a.mp4", stage.frames(np.arange(0, 4.5, 0.2)))
+    models = KnownBoxes(stage.truth, monkeypatch, noise=0)
+    detect = models.detect
+    models.detect = lambda frame: spoil(detect(frame))
+    return track_summary(models.scan([path], tmp_path / "survey"))
+
+
+@pytest.mark.parametrize(("p_car", "expected"), [(0.35, 1), (0.2, 0)])
+def test_weak_detections_of_a_moving_thing_add_up_but_faint_ones_do_not(
+    tmp_path, monkeypatch, p_car, expected
+):
+    def weakened(found):
+        return replace(found, p_car=np.full_like(found.p_car, p_car))
+
+    assert len(tracks_with(weakened, tmp_path, monkeypatch)) == expected
+
+
+def test_a_box_on_part_of_a_vehicle_is_not_another_vehicle(tmp_path, monkeypatch):
+    def with_part(found):
+        part = replace(found, boxes=found.boxes + np.float32([-10, 20, -100, -10]), p_car=0.8 * found.p_car)
+        return Detections.concatenate([found, part])
+
+    assert len(tracks_with(with_part, tmp_path, monkeypatch)) == 1
+
+
+@given(st.integers(-100, 100), st.integers(-60, 60), st.floats(0.6, 1))
+def test_a_patch_is_found_again_to_a_pixel_or_two_in_other_light(dx, dy, light):
+    def picture(x, y):
+        pixels, car = drawn_background(), drawn_car(np.random.default_rng(0))
+        np.copyto(pixels[y : y + 80, x : x + 160], car[..., :3], where=car[..., 3:] > 0)
+        return pixels
+
+    box = (240.0, 140.0, 400.0, 220.0)
+    patch = Pyramid(picture(240, 140)).patch(box)
+    score, found = Pyramid(cv2.convertScaleAbs(picture(240 + dx, 140 + dy), alpha=light)).match(
+        patch, box, 1.5
+    )
+    assert score > 0.6
+    assert found == pytest.approx(np.add(box, (dx, dy) * 2), abs=2.5)
 
 
 @given(st.floats(-3, 3), st.floats(-8, 8), st.floats(-1, 1))

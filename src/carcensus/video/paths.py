@@ -146,7 +146,7 @@ def is_part(path: Path, others: Sequence[Boxes]) -> bool:
     """Whether a box stays inside one of some other paths. A vehicle in front of a bus reaches below it."""
     ours = path.boxes[path.followed]
     theirs = np.reshape(others, (-1, len(path.boxes), 4))[:, path.followed]
-    inside = (_shared(ours, theirs) / sides(ours).prod(-1)).mean(axis=1) > 0.65
+    inside = (_shared(ours, theirs) / sides(ours).prod(-1)).mean(axis=1) > 0.55
     in_front = ours[:, 3] > theirs[..., 3] + 0.05 * sides(ours)[:, 1]
     return bool((inside & ~in_front.any(axis=1)).any())
 

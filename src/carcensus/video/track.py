@@ -19,6 +19,8 @@ SETTLED_S = 60.0
 """A vehicle that has stood this long is waited for as a parked one is."""
 SPECK_WEIGHT = 0.25
 """So a speck must be detected three times before it is believed."""
+MIN_BEST_P = 0.25
+"""However often something looks faintly like a vehicle, as a cyclist does, that does not make it one."""
 SPOT_TOLERANCE = 0.2
 STILL = (0.0, 0.0, 0.0)
 
@@ -58,7 +60,7 @@ class Track:
     @property
     def confirmed(self) -> bool:
         """Whether it is stored. Until then it has no rows, so nothing unconfirmed is ever counted."""
-        return self.doubt <= 1 - DEFAULT_MIN_P
+        return self.doubt <= 1 - DEFAULT_MIN_P and self.best_p >= MIN_BEST_P
 
     @property
     def is_parked(self) -> bool:

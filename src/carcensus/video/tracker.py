@@ -181,8 +181,8 @@ def _carry_undetected(track: Track, path: Path) -> Step:
 def _is_new_vehicle(found: Candidate, tracks: Sequence[Track]) -> bool:
     box, size = found.now.box, sizes(found.now.box)
     travel = np.linalg.norm(centres(box) - centres(found.path.end.box)) / size
-    # A weak detection starts a track if it travelled its own size, which road markings do not.
-    if size < MIN_BIRTH_PX or (found.p_car < DEFAULT_MIN_P and travel < 1):
+    # A weak detection starts a track if it moves, which road markings do not.
+    if size < MIN_BIRTH_PX or (found.p_car < DEFAULT_MIN_P and travel < 0.3):
         return False
     if travel >= 1 and found.p_car >= DEFAULT_MIN_P and not found.path.cut.any():
         return True
