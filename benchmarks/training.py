@@ -58,10 +58,7 @@ def stanford(data: Path, work: Path) -> dict:
     pack = trained(folder, work / "stanford", only_labelled=True, without=TECHNIQUES)
     catalog = load_pack(pack).catalog_path
     return {
-        name: {
-            "class": measured(folder, model, "class", catalog=catalog).accuracy,
-            "at street-56": measured(folder, model, "class", catalog=catalog, street_px=56).accuracy,
-        }
+        name: measured(folder, model, "class", catalog=catalog)[["accuracy"]]
         for name, model in (("untrained", "base"), ("trained", pack))
     }
 

@@ -2,7 +2,7 @@ import json
 
 import pandas as pd
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 
 from carcensus.errors import InputError
@@ -105,6 +105,8 @@ FIELDS = [(part, key) for part, rows in coco().items() for key in rows[0]] + [("
 
 
 @given(st.sampled_from(FIELDS), JUNK)
+@example(("images", "width"), 0)
+@example(("images", "height"), float("inf"))
 def test_damaged_coco_is_read_or_refused(tmp_path_factory, catalog, field, junk):
     document, path = coco(), tmp_path_factory.getbasetemp() / "fuzzed.json"
     document[field[0]][0][field[1]] = junk

@@ -1,5 +1,7 @@
 """The methods that need PyTorch."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from PIL import Image
@@ -51,6 +53,17 @@ def test_openvino_and_pytorch_agree(fused, paints):
     assert colour_p(fused, paints.path[:3]) == pytest.approx(
         colour_p(fused, paints.path[:3], "torch-cpu"), abs=1e-4
     )
+
+
+def test_the_encoder_joins_the_fusion_if_heads_are_trained_too(paints, as_table, tmp_path):
+    training = carcensus.train(
+        as_table(paints), output=tmp_path / "pack", method=["heads", "resnet"], steps=2, **PLAIN
+    )
+    pack, paths = load_pack(training.output), paints.path[:1]
+    settings = pack.card["colour_networks"] | {"fuse_encoder": False}
+    alone = colour_p(replace(pack, card={"colour_networks": settings}), paths)
+    assert not np.allclose(alone, EVEN)
+    assert colour_p(pack, paths) == pytest.approx((alone + EVEN) / 2)
 
 
 def test_colours_that_the_networks_never_saw_keep_their_probability(fused, paints):

@@ -165,6 +165,12 @@ def test_labels_that_teach_nothing_are_refused(as_table, tmp_path):
         carcensus.train(table, output=tmp_path / "pack")
 
 
+def test_too_many_photos_for_heads_are_refused_before_any_is_read(as_table, tmp_path):
+    table = as_table(pd.DataFrame({"path": "a.jpg", "colour": ["red", "blue"] * 25_001}))
+    with pytest.raises(InputError, match="at most 50,000"):
+        carcensus.train(table, output=tmp_path / "pack")
+
+
 def test_nothing_is_overwritten(trained):
     training, table = trained
     with pytest.raises(InputError, match="already a model pack"):

@@ -28,7 +28,7 @@ def read_coco(path: Path, catalog: Catalog) -> tuple[list[dict[str, Any]], list[
         raise
     except KeyError as error:
         raise InputError(f"{path} is not in the COCO format: it lacks {error}") from None
-    except (ValueError, TypeError, AttributeError) as error:
+    except (ValueError, TypeError, AttributeError, OverflowError) as error:
         raise InputError(f"{path} is not in the COCO format: {error}") from None
 
 
@@ -48,6 +48,8 @@ def _read(document: dict, path: Path, catalog: Catalog) -> tuple[list[dict[str, 
     rows, pictures = [], []
     for image in document["images"]:
         file, size = _find(path.parent, image["file_name"]), (int(image["width"]), int(image["height"]))
+        if min(size) < 1:
+            raise InputError(f"{path}: {image['file_name']} has no width or height")
         annotations = by_image.pop(image["id"], [])
         boxes = np.array([annotation["bbox"] for annotation in annotations], np.float32).reshape(
             len(annotations), 4

@@ -1,4 +1,4 @@
-"""A start for classes whose names mean nothing to the text model, such as a local brand or a private label."""
+"""A start for classes whose names mean nothing to the text model, such as a local brand's."""
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,10 +16,10 @@ BLEND_SHARPNESS, PHOTO_SHARE, WON_SHARE = 50.0, 0.2, 0.85
 
 
 def imprint_classes(pack: Pack, catalog: Catalog, embeddings: NDArray, class_rows: NDArray) -> Pack:
-    """Remake each lost class that has two photos or more from those photos and the classes that they resemble.
+    """Remake each lost class that has two photos or more, from them and the classes that they resemble.
 
-    Its bias lets it just win most of them, each judged by a vector made from the others, so that it claims few
-    other cars.
+    Its bias lets it just win most of them, each judged by a vector made from the others, so that it claims
+    few other cars.
     """
     heads = Heads(pack, catalog, quality="best")
 

@@ -12,7 +12,7 @@ from carcensus.errors import InputError
 from carcensus.tables.write import table_format, write_table
 from carcensus.training import scoring
 from carcensus.training.examples import Looked, look_at
-from carcensus.training.labelled import BOX, read_labelled
+from carcensus.training.labelled import ATTRIBUTES, BOX, read_labelled
 from carcensus.vision.detections import MIN_NAMED_PX
 from carcensus.vision.encoder import unit_rows
 from carcensus.vision.heads import MIN_QUALITY, SUBJECTS
@@ -79,7 +79,7 @@ def label(
         "use",
         "finding",
         "detail",
-        *_LABELS,
+        *ATTRIBUTES,
         *proposed,
         "quality",
         "priority",
@@ -143,7 +143,7 @@ def _findings(looked: Looked, guessed: pd.DataFrame, recogniser: Recogniser) -> 
         (small, "unclear", f"under {MIN_NAMED_PX} px"),
         (appearance.quality < MIN_QUALITY, "unclear", "too dark, blurred or hidden to read"),
         (doubts.notna(), "suspect", doubts),
-        (examples[[*_LABELS, "kind"]].isna().all(axis=1), "unlabelled", None),
+        (examples[ATTRIBUTES].isna().all(axis=1), "unlabelled", None),
     ]
     conditions, findings, reasons = zip(*cases, strict=True)
     conditions = [np.asarray(condition, bool) for condition in conditions]

@@ -97,7 +97,9 @@ class Lessons:
             return trial, trial
         return fitted(self._calibrated(pack, trial), np.ones(len(rows), bool)), trial
 
-    def with_network(self, pack: Pack, architecture: str, task: str, steps: int, checkpoint: Path) -> Pack:
+    def with_network(
+        self, pack: Pack, architecture: str, task: str, steps: int, checkpoint: Path, *, fuse_encoder: bool
+    ) -> Pack:
         from carcensus.training.convnet_fit import fit_convnet
 
         distinct = self.distinct(task)
@@ -113,9 +115,7 @@ class Lessons:
             checkpoint=checkpoint,
         )
         names = self.recogniser.catalog.table.class_id.to_numpy() if task == "model" else np.array(COLOURS)
-        settings = {
-            f"{task}_networks": pack.card.get(f"{task}_networks", {}) | {"labels": names[distinct].tolist()}
-        }
+        settings = {f"{task}_networks": {"labels": names[distinct].tolist(), "fuse_encoder": fuse_encoder}}
         return replace(pack.with_part(f"{architecture}_{task}", weights), card=pack.card | settings)
 
     def with_tuned_encoder(self, pack: Pack, steps: int, checkpoint: Path) -> Pack:

@@ -32,6 +32,8 @@ SWITCHES = (*TECHNIQUES, "location-prior")
 CHECKPOINTS = "unfinished-training"
 _STEPS_A_VEHICLE = {"encoder": 0.25, "fast-encoder": 0.25, "resnet": 2.0, "inception": 2.0, "detector": 0.25}
 _MIN_STEPS = 100
+MAX_FOR_HEADS = 50_000
+"""Fitting holds every photo's score for every class in memory, several times over."""
 _UNITS = {"model": "classes", "colour": "colours", "kind": "kinds of vehicle"}
 
 
@@ -192,6 +194,11 @@ def _check_output(output: Path) -> None:
 def _check_labels(found: LabelledSet, methods: set[str], off: set[str], only_labelled: bool) -> None:
     """Refuse what cannot work now, and not after the pictures have been read."""
     examples = found.examples
+    if len(examples) > MAX_FOR_HEADS and methods & {"heads", "encoder"}:
+        raise InputError(
+            f"Heads are fitted to at most {MAX_FOR_HEADS:,} vehicles; got {len(examples):,}. Give fewer of "
+            "each class, or train on them in parts, each from the last part's pack"
+        )
     models = len(examples.dropna(subset="model").drop_duplicates(["make", "model", "year", "body"]))
     colours, kinds = examples.colour.nunique(), examples.kind.nunique()
     two_models = (models > 1, "photos of at least two models")
@@ -265,11 +272,11 @@ def _fit_recognition(pack: Pack, lessons: Lessons, run: _Run) -> tuple[Pack, dic
         run.fitted.append(f"encoder: {taught['model']} in {steps:,} steps")
     architectures = [name for name in ARCHITECTURES if name in methods]
     for task in taught.keys() & SIDE_PX.keys() if fits_heads or architectures else ():
-        pack = _without_networks(pack, task, fuse_encoder=fits_heads)
+        pack = _without_networks(pack, task)
     for task in (task for task in SIDE_PX if len(lessons.distinct(task)) > 1):
         for name in architectures:
             steps, checkpoint = run.descent(name, len(examples), task)
-            pack = lessons.with_network(pack, name, task, steps, checkpoint)
+            pack = lessons.with_network(pack, name, task, steps, checkpoint, fuse_encoder=fits_heads)
             run.fitted.append(f"{name}: {taught[task]} in {steps:,} steps")
     trial = pack
     if fits_heads and taught:
@@ -282,11 +289,11 @@ def _fit_recognition(pack: Pack, lessons: Lessons, run: _Run) -> tuple[Pack, dic
     return pack, {"before": before, "after": lessons.accuracy(trial)} if fits_heads or architectures else {}
 
 
-def _without_networks(pack: Pack, task: str, *, fuse_encoder: bool) -> Pack:
+def _without_networks(pack: Pack, task: str) -> Pack:
     """Networks from an earlier run would overrule what this one teaches."""
     for name in ARCHITECTURES:
         pack = pack.with_part(f"{name}_{task}", {})
-    return replace(pack, card=pack.card | {f"{task}_networks": {"fuse_encoder": fuse_encoder}})
+    return replace(pack, card={key: value for key, value in pack.card.items() if key != f"{task}_networks"})
 
 
 def _save(pack: Pack, classes: Catalog, training: Training, run: _Run, sources: list[str]) -> None:
