@@ -2,7 +2,7 @@
 
 The real command serves each, with nothing derived yet. Twenty clients browse at once, and then Chromium with
 no GPU works each view. Every car has a thumbnail but no embedding, so search is by words.
-The larger city takes 3 GB of disk.
+The larger city takes 2 GB of disk.
 
     python -m benchmarks.app_scale [CARS...]
 """
@@ -17,6 +17,7 @@ import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 
 import httpx
@@ -30,6 +31,8 @@ from tests.web.city import write_city
 
 CARS_AN_AREA, CLIENTS, REPEATS = 200, 20, 3
 API = "/api/surveys/0"
+TAP = """(area) => ["pointerdown", "pointerup"]
+    .forEach((type) => area.dispatchEvent(new PointerEvent(type, {bubbles: true})))"""
 PAINTED = "() => new Promise((done) => requestAnimationFrame(() => requestAnimationFrame(done)))"
 
 
@@ -88,12 +91,15 @@ def views(page: Page, url: str) -> dict[str, float]:
         ),
         "zoom": (lambda _: page.get_by_label("Zoom in").dispatch_event("click"), ".zoomed"),
         "open an area": (
-            lambda _: page.locator(".side th button").first.dispatch_event("click"),
+            lambda turn: page.locator(f"path[data-area='{turn}']").evaluate(TAP),
             ".side .cars",
         ),
         "open the overview": (lambda _: page.goto(url + "overview"), "body[data-charts]"),
         "search": (lambda turn: page.goto(f"{url}search?q={words[turn]}"), "#hits .cars"),
-        "open a hit": (lambda turn: page.locator("#hits .cars > *").nth(turn).click(), "dialog .answers"),
+        "open a hit": (
+            lambda turn: page.locator("#hits .cars > *").nth(turn).dispatch_event("click"),
+            "dialog .answers",
+        ),
         "open the review": (lambda _: page.goto(url + "review"), "form[data-car]"),
         "label": (lambda _: page.evaluate("() => ACTIONS.u()"), "form[data-car]"),
     }
@@ -104,8 +110,11 @@ def views(page: Page, url: str) -> dict[str, float]:
         page.wait_for_function("outcome => document.querySelector(outcome)", arg=outcome)
         page.evaluate(PAINTED)
 
-    turns = [{name: seconds(lambda n=name, t=turn: step(n, t)) for name in steps} for turn in range(REPEATS)]
-    return {f"{name}, s": statistics.median(turn[name] for turn in turns) for name in steps}
+    def median(name: str) -> float:
+        return statistics.median(seconds(partial(step, name, turn)) for turn in range(REPEATS))
+
+    # Labelling comes last, because an audit label makes the census start again.
+    return {f"{name}, s": median(name) for name in steps}
 
 
 def crowd(client: httpx.Client) -> dict[str, float]:

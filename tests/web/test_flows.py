@@ -102,7 +102,7 @@ def test_photos_with_the_real_models(page, street, street_survey):
         page.goto(server.url + "identify")
         page.set_input_files("input[type=file]", photo)
         expect(page.locator("#found .answers")).to_have_count(3)
-        expect(page.locator(".runner-up").first).to_be_visible()
+        assert page.locator(".runner-up").count() >= 3
 
         page.goto(server.url + "search")
         page.set_input_files("input[type=file]", photo)

@@ -161,7 +161,7 @@ class Atlas:
         meaning = meaning.replace("the valuation year", str(self.year)).replace(
             "The valuation year", str(self.year)
         )
-        meaning += f" In {unit}." * name.endswith("_usd")
+        meaning = f"{meaning.removesuffix('.')}, in {unit}." if name.endswith("_usd") else meaning
         return Layer(
             name, "Coverage" if name in _COVERAGE else group, label, meaning, columns, _style(name, unit)
         )

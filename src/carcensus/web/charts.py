@@ -110,12 +110,12 @@ def dots(rows: pd.DataFrame, *, number: str, colours: str | Sequence[str] = BLUE
             "tickfont": {"color": MUTED},
             "zeroline": True,
         },
-        y=_named_rows(map(_short, rows["label"])),
+        y=_named_rows(map(_short, rows["label"])) | {"showgrid": True, "gridcolor": "#f1f0ec"},
     )
 
 
-def agreement(rows: pd.DataFrame, *, x_title: str, y_title: str, number: str, named: int = 0) -> Figure:
-    """Columns x and y against the line on which they are equal. The `named` largest carry their label."""
+def agreement(rows: pd.DataFrame, *, x_title: str, y_title: str, number: str, named: bool = False) -> Figure:
+    """Columns x and y against the line on which they are equal. `named` labels those with room."""
     rows = rows.dropna(subset=["x", "y"])
     rows = rows.sample(min(len(rows), MAX_POINTS), random_state=0)
     ends = [rows[["x", "y"]].min(axis=None), rows[["x", "y"]].max(axis=None)]
@@ -130,7 +130,7 @@ def agreement(rows: pd.DataFrame, *, x_title: str, y_title: str, number: str, na
     points = {
         "type": "scatter", "mode": "markers+text" if named else "markers", "x": rows["x"], "y": rows["y"],
         "hovertext": labels, "textposition": "top center", "cliponaxis": False,
-        "text": labels.where(rows["x"].rank(ascending=False) <= named, "") if named else None,
+        "text": labels.where(_have_room(rows, ends[1] - ends[0]), "") if named else None,
         "marker": {"color": BLUE} | ({"size": 8, "opacity": 0.8} if few else {"size": 5, "opacity": 0.4}),
         "hovertemplate": f"%{{hovertext}}<br>%{{x:{number}}} against %{{y:{number}}}<extra></extra>",
     }  # fmt: skip
@@ -145,6 +145,15 @@ def agreement(rows: pd.DataFrame, *, x_title: str, y_title: str, number: str, na
         for title in (x_title, y_title)
     )
     return figure([line | {"hoverinfo": "skip"}, points], height=380, x=x, y=y)
+
+
+def _have_room(rows: pd.DataFrame, span: float) -> pd.Series:
+    """From the largest down, the points whose label would not run into one already placed."""
+    placed: list[Any] = []
+    for row in rows.sort_values("x", ascending=False).itertuples():
+        if all(abs(row.x - other.x) > 0.2 * span or abs(row.y - other.y) > 0.07 * span for other in placed):
+            placed.append(row)
+    return rows.index.to_series().isin([row.Index for row in placed])
 
 
 def _short(label: object) -> str:

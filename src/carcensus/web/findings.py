@@ -60,7 +60,7 @@ def result_charts(name: str, result: dict, atlas: Atlas) -> Iterator[Chart]:
         shares = makes.assign(x=makes["registered_share"], y=makes["detected_share"]).astype(
             {"x": float, "y": float}
         )
-        figure = charts.agreement(shares, x_title="Registered", y_title="Detected", number=".1~%", named=5)
+        figure = charts.agreement(shares, x_title="Registered", y_title="Detected", number=".1~%", named=True)
         yield Chart(
             "validation",
             "Detected against registered shares",

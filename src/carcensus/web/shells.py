@@ -4,6 +4,7 @@ from typing import Annotated, Any, Literal
 
 from fastapi import APIRouter, Depends, Request, Response
 from fastapi.responses import FileResponse, HTMLResponse, RedirectResponse
+from starlette.background import BackgroundTask
 
 from carcensus.analysis.audit import MIN_LABELS
 from carcensus.catalogs.schema import BODIES
@@ -37,9 +38,9 @@ def plotly() -> Response:
 @router.get("/views/{name}")
 def view(shelf: ChosenShelf, name: Literal["map", "overview"]) -> Response:
     story = shelf.story()
-    return HTMLResponse(
-        shelf.keep(name, lambda _: render(f"views/{name}.html", story=story), depends_on=story)
-    )
+    markup = shelf.keep(name, lambda _: render(f"views/{name}.html", story=story), depends_on=story)
+    # The next click will want vehicles, and listing a million takes as long as a first look at the map.
+    return HTMLResponse(markup, background=BackgroundTask(shelf.vehicles))
 
 
 @router.get("/{name}")

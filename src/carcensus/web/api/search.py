@@ -10,8 +10,10 @@ from fastapi.responses import JSONResponse
 
 from carcensus.errors import InputError
 from carcensus.imagery.drawing import draw_boxes
+from carcensus.imagery.geometry import crop
 from carcensus.imagery.photos import load_frame
 from carcensus.retrieval.search import Matches, search
+from carcensus.survey.rows import thumbnail
 from carcensus.vision.identify import cars_in
 from carcensus.web.api.common import Format, Limit, OpenShelf, OptionalText, Upload, shelf_of, written
 from carcensus.web.cards import cards, records
@@ -98,6 +100,9 @@ def identify(shelf: OpenShelf, photo: Upload) -> dict[str, Any]:
     """The vehicles in the photo sent as the body, by the survey's own models, and a copy with boxes."""
     frame = load_frame(photo)
     cars = cars_in(frame, shelf.recogniser(), fleet=shelf.fleet)
-    labels = [f"{number}. {car.label}" for number, car in enumerate(cars, 1)]
-    picture = draw_boxes(frame, np.array([car.box for car in cars]), labels)
-    return {"cars": [asdict(car) for car in cars], "picture": data_url(as_jpeg(picture))}
+    numbers = [str(number) for number in range(1, len(cars) + 1)]
+    picture = draw_boxes(frame, np.array([car.box for car in cars]), numbers)
+    return {
+        "cars": [asdict(car) | {"thumbnail": data_url(thumbnail(crop(frame, car.box)))} for car in cars],
+        "picture": data_url(as_jpeg(picture)),
+    }

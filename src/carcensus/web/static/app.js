@@ -2,6 +2,7 @@
 "use strict";
 
 const SURVEY = Number(document.body.dataset.survey);
+const WORTH_NAMING = 0.3;
 const apiOf = (survey = SURVEY) => `/api/surveys/${survey}`;
 const withQuery = (path, query) =>
   `${path}?${new URLSearchParams(Object.entries(query).filter(([, value]) => value || value === 0))}`;
@@ -48,7 +49,7 @@ function acceptPhoto(use) {
 
 function nameOf(car) {
   if (car.make.sure) return car.model.sure ? `${car.make.value} ${car.model.value}` : car.make.value;
-  return car.make.p >= 0.3 ? `Perhaps ${car.make.value}` : `Unknown ${car.kind}`;
+  return car.make.p >= WORTH_NAMING ? `Perhaps ${car.make.value}` : `Unknown ${car.kind}`;
 }
 
 function carGrid(cars, detail = () => "") {

@@ -5,6 +5,7 @@ const BLUES = ["#e6efb6", "#b0dbb8", "#74c0bd", "#3d9ab6", "#27699f", "#1d3a73"]
 const FALL_TO_RISE = ["#a8520c", "#e09a4a", "#f3d9ae", "#c5dbea", "#6ea6cd", "#235f96"];
 const WITHHELD = "#d2cfc8";
 const UNVISITED = "#ffffff";
+const CHOSEN = "#f0226e"; // shows on the lightest shade and on the darkest
 const LEGEND_PX = 66;
 const EARTH_M = 2 * Math.PI * 6378137;
 
@@ -37,7 +38,7 @@ class MapPane {
     Object.assign(this, { atlas, basemap });
     this.shapes = atlas.paths.map((d, i) => svg("path", { d, "data-area": i, ...(atlas.vehicles[i] === null && { stroke: WITHHELD }) }));
     this.tiles = svg("g");
-    this.outline = svg("path", { fill: "none", stroke: "#1b1e23", "stroke-width": 2.5, "pointer-events": "none" });
+    this.outline = svg("path", { fill: "none", stroke: CHOSEN, "stroke-width": 3, "pointer-events": "none" });
     this.areas = svg("g", { "fill-rule": "evenodd", "fill-opacity": basemap ? 0.7 : 1, stroke: "#fff" }, this.shapes);
     this.world = svg("g", { "stroke-linejoin": "round" }, this.areas, this.outline);
     [this.dots, this.legend, this.scaleBar] = [svg("g"), svg("g"), svg("g")];
@@ -81,7 +82,7 @@ class MapPane {
     show(this.dots, boxes.length > 400 ? [] : boxes.map(([x, y, size], i) =>
       size * scale < 7 && vehicles[i] !== null && svg("circle", {
         cx: left + x * scale, cy: top + y * scale, r: 6, fill: this.fills[i], "data-area": i,
-        stroke: "#1b1e23", "stroke-width": i === selected ? 2.5 : 0.6,
+        stroke: i === selected ? CHOSEN : "#1b1e23", "stroke-width": i === selected ? 3 : 0.6,
       })));
   }
 
