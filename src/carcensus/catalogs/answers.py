@@ -29,7 +29,7 @@ def answers(
     body_at, body_p = _likeliest(body, p * (body >= 0))
     model_mass = p * (model == model[rows, model_at, None])
 
-    table = {}
+    table: dict[str, ArrayLike] = {}
     for name, at, mass in (
         ("make", make_at, make_p),
         ("model", model_at, model_p),

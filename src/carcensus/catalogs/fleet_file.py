@@ -29,7 +29,7 @@ class FleetCounts:
         """Vehicles per class, sharing each line's count among its classes in proportion to `prior`."""
         weights = prior[self.classes]
         shares = weights / np.maximum(np.bincount(self.lines, weights), 1e-300)[self.lines]
-        return np.bincount(self.classes, shares * self.counts[self.lines], minlength=len(prior))
+        return np.bincount(self.classes, shares * self.counts[self.lines], minlength=len(prior)).astype(float)
 
 
 def read_fleet(catalog: Catalog, path: Path) -> FleetCounts:

@@ -20,7 +20,7 @@ MEDIAN_LIFE_YEARS = 16.0
 _WEIBULL_SHAPE = 2.5
 
 # Rough (lon, lat) outlines. Canada buys US-market models; Mexico, Turkey and Russia have their own mixes.
-_OUTLINES = {
+_OUTLINES: dict[str, list[list[tuple[float, float]]]] = {
     "us": [
         [(-170, 72), (-168, 50), (-135, 45), (-121, 32.5), (-117.1, 32.54), (-114.8, 32.7), (-114.8, 32.49),
          (-111, 31.33), (-108.2, 31.33), (-108.2, 31.78), (-106.5, 31.77), (-106.38, 31.73), (-104.4, 29.55),

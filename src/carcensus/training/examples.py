@@ -72,8 +72,8 @@ def look_at(
             box = _box(example, frame, None if cropped else recogniser)
         except InputError as error:
             return str(error)
-        crop, size_px = recogniser.crop(frame, box), float(box_sizes(box[None])[0])
-        street = size_px**2 < STREET_SHARE * frame.size[0] * frame.size[1]
+        crop, size_px = recogniser.crop(frame, box), float(box_sizes(box[None])[0]) * frame.scale
+        street = size_px**2 < STREET_SHARE * frame.pixels.width * frame.pixels.height
         if degrade:
             crop = degrade(crop)
             size_px = min(size_px, float(np.sqrt(crop.width * crop.height)))

@@ -149,7 +149,10 @@ def _findings(looked: Looked, guessed: pd.DataFrame, recogniser: Recogniser) -> 
     conditions = [np.asarray(condition, bool) for condition in conditions]
     details = [np.asarray(reason, object) for reason in reasons]
     return pd.DataFrame(
-        {"finding": np.select(conditions, findings, "ok"), "detail": np.select(conditions, details, None)}
+        {
+            "finding": np.select(conditions, findings, "ok"),
+            "detail": np.select(conditions, details, np.array(None)),
+        }
     )
 
 

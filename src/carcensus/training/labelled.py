@@ -54,7 +54,8 @@ def read_labelled(
     sources: Sequence[str | Path], catalog: Catalog, *, splits: Sequence[str] | None = None
 ) -> LabelledSet:
     """Read and join labelled sets. From one that is divided into splits, only those in `splits` are read."""
-    tables, pictures = [], []
+    tables = []
+    pictures: list[BoxedPicture] = []
     for source in map(Path, sources):
         if not source.exists():
             raise InputError(f"{source} does not exist")

@@ -18,7 +18,7 @@ from carcensus.training.labelled import BOX
 from carcensus.vision.detections import MIN_NAMED_PX, iou
 from carcensus.vision.recogniser import CROP_MARGIN
 
-TECHNIQUES = ("street-weighting", "resolution-matching", "iou-jitter", "blur")
+TECHNIQUES: tuple[str, ...] = ("street-weighting", "resolution-matching", "iou-jitter", "blur")
 STREET_WEIGHT = 10
 SIZE_BINS = 35
 MIN_MEASURED = 20

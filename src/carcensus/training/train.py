@@ -136,7 +136,8 @@ def train(
     recipe += [found.examples.drop(columns="path").to_csv(), [one.boxes.tolist() for one in found.pictures]]
     run = _Run(methods, off, steps, seed, output / CHECKPOINTS, repr(recipe))
 
-    pack, techniques, held_out = start.pack, Techniques(set(TECHNIQUES) - off), {}
+    pack, techniques = start.pack, Techniques(set(TECHNIQUES) - off)
+    held_out: dict[str, pd.Series] = {}
     if found.pictures:
         pack, overlaps = _fit_detector(found, start, run)
         sizes_px = np.concatenate([box_sizes(picture.boxes) for picture in found.pictures])

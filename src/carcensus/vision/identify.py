@@ -148,7 +148,8 @@ def cars_in(
     catalog, capture = recogniser.catalog, frame.capture
     year = capture.taken_at.year if capture.taken_at else None
 
-    class_p = recogniser.class_p([sightings.crops[row] for row in rows], appearance.embedding, found.size_px)
+    sizes_px = found.size_px * frame.scale
+    class_p = recogniser.class_p([sightings.crops[row] for row in rows], appearance.embedding, sizes_px)
     classes = np.broadcast_to(np.arange(len(catalog)), class_p.shape)
     p = posterior(catalog, classes, class_p, fleet=fleet, lat=capture.lat, lon=capture.lon, year=year)
     # The catalog holds only cars, so its answers are no likelier than that the crop shows one.
@@ -156,7 +157,7 @@ def cars_in(
     p = p * np.where(appearance.named[:, None], 1, np.maximum(is_car, 1e-6))
     table = answers(catalog, classes, p, year=year).join(colour_answers(appearance.colour_p, COLOURS))
     for name in ATTRIBUTES:
-        table[f"{name}_sure"] &= found.size_px >= MIN_NAMED_PX if name == "colour" else appearance.named
+        table[f"{name}_sure"] &= sizes_px >= MIN_NAMED_PX if name == "colour" else appearance.named
     records = table.astype(object).where(pd.notna(table), None).to_dict("records")
     return [
         Car(

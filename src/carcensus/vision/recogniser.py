@@ -202,11 +202,12 @@ class Recogniser:
             return self._look_at_whole(frame)
         found = self.detect(frame)
         found = found[~geometry.is_camera_car(frame, found.boxes)]
-        wanted = (found.p_car >= min_p) & (found.size_px >= min_size_px)
+        sizes_px = found.size_px * frame.scale  # a large picture is decoded smaller, and so are its crops
+        wanted = (found.p_car >= min_p) & (sizes_px >= min_size_px)
         crops = [
             self.crop(frame, box) if look else None for box, look in zip(found.boxes, wanted, strict=True)
         ]
-        appearance = self.describe(crops, found.size_px, found.kind)
+        appearance = self.describe(crops, sizes_px, found.kind)
         found = replace(found, kind=self.kinds(appearance.embedding, found.kind))
         return Sightings(
             found, appearance, crops, *geometry.locate(frame, found.boxes, HEIGHTS_M[found.kind])
