@@ -34,7 +34,7 @@ def dev_frames(folder: Path) -> list[BoxedPicture]:
     """A COCO dev set's cars, trucks and buses, as one kind."""
     coco = json.loads((folder / "dev.json").read_text())
     wanted = [kind["id"] for kind in coco["categories"] if kind["name"].lower() in VEHICLE_NAMES]
-    labels = pd.DataFrame(coco["annotations"]).query("category_id in @wanted")
+    labels = pd.DataFrame(label for label in coco["annotations"] if label["category_id"] in wanted)
     frames = []
     for image in coco["images"]:
         boxes = np.array(labels.bbox[labels.image_id == image["id"]].tolist(), np.float32).reshape(-1, 4)

@@ -3,7 +3,7 @@
 python -m venv /tmp/baselines && /tmp/baselines/bin/pip install -r benchmarks/baselines/requirements.txt
 python -m benchmarks.speed /tmp/baselines/bin/python
 
-carcensus is timed as a command, start-up and writing included. The baselines are timed warm, without start-up.
+carcensus is timed as a command, start-up and writing included. The baselines are timed warm.
 """
 
 import json
@@ -14,13 +14,14 @@ import tempfile
 import time
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 
 import carcensus
 from benchmarks import datasets
 from carcensus.training.boxed import BoxedPicture
 from carcensus.vision.detections import MIN_NAMED_PX, box_sizes
-from carcensus.vision.recogniser import QUALITIES
+from carcensus.vision.recogniser import QUALITIES, Recogniser
 
 
 def typical(frames: list[BoxedPicture], count: int) -> list[BoxedPicture]:
@@ -62,16 +63,32 @@ def scan(frames: list[BoxedPicture], quality: str, *, cores: set[int] | None = N
     return timing | {"images": len(frames), "cars": cars}
 
 
+def crop_core_ms(frames: list[BoxedPicture], quality: str) -> float:
+    """Make, model and colour of one labelled vehicle, at the sizes that the street gives."""
+    crops = [
+        picture.crop(box.tolist())
+        for frame, picture in zip(frames, map(BoxedPicture.open, frames), strict=True)
+        for box in frame.boxes[box_sizes(frame.boxes) >= MIN_NAMED_PX]
+    ]
+    recogniser, sizes_px = Recogniser(quality=quality, workers=1), [np.sqrt(np.prod(c.size)) for c in crops]
+    recogniser.describe(crops[:4], sizes_px[:4])
+    started = time.process_time()
+    recogniser.describe(crops, sizes_px)
+    return 1000 * (time.process_time() - started) / len(crops)
+
+
 def main() -> None:
     options = datasets.parser(__doc__)
     options.add_argument("baseline_python")
-    options.add_argument("--slow-frames", type=int, default=30, help="frames for the baselines and `best`")
+    options.add_argument("--slow-frames", type=int, default=20, help="frames for the baselines and `best`")
     given = options.parse_args()
     frames = datasets.dev_frames(given.data / "street-bdd")
     few = typical(frames, given.slow_frames)
     rows = {name: baseline(given.baseline_python, name, few) for name in ("plain", "tuned")}
     rows |= {quality: scan(frames if quality == "fast" else few, quality) for quality in QUALITIES}
     rows["fast, one core"] = scan(frames, "fast", cores={min(os.sched_getaffinity(0))})
+    rows["fast"]["core-ms a crop"] = crop_core_ms(few, "fast")
+    rows["best"]["core-ms a crop"] = crop_core_ms(few[::4], "best")
     table = pd.DataFrame(rows).T.infer_objects()
     rate = table.images / table.seconds
     table = table.assign(**{"cars an image": table.cars / table.images, "images/s": rate})

@@ -72,5 +72,10 @@ with ThreadPoolExecutor(CORES) as pool:
     started = time.perf_counter()
     cars = sum(pool.map(count_cars, frames))
     seconds = time.perf_counter() - started
+crop = np.zeros((1, 3, 224, 224), np.float32)
+started = time.process_time()
+for _ in range(5):
+    encoder([crop])
+crop_core_ms = 1000 * (time.process_time() - started) / 5
 precision = encoder.get_property("INFERENCE_PRECISION_HINT").get_type_name()
-print(json.dumps({"seconds": seconds, "cars": cars, "precision": precision}))
+print(json.dumps({"seconds": seconds, "cars": cars, "precision": precision, "core-ms a crop": crop_core_ms}))

@@ -1,9 +1,14 @@
 import json
+from pathlib import Path
 
 import numpy as np
 import pytest
 
+from carcensus.catalogs.catalog import load_catalog
 from carcensus.errors import InputError, StorageError
+from carcensus.vision.detections import COLOURS
+from carcensus.vision.encoder import unit_rows
+from carcensus.vision.heads import Heads
 from carcensus.vision.pack import CARD, DATA, TENSORS, Pack, load_pack
 
 
@@ -41,3 +46,16 @@ def test_base_holds_nothing_trained():
 
 def test_shipped_weights_stay_under_30_mb():
     assert sum(path.stat().st_size for path in DATA.rglob("*")) < 30e6
+
+
+def test_a_pack_of_format_1_gives_the_answers_that_it_was_written_with():
+    """Every later release must pass this. Never make the fixture again."""
+    pack = load_pack(Path(__file__).parents[1] / "fixtures" / "pack-format-1")
+    catalog = load_catalog(pack.catalog_path)
+    heads = Heads(pack, catalog, quality="best")
+    # It was taught, from made-up embeddings, that a Corolla looks like its yellow axis.
+    yellow = unit_rows(pack.part("colour")["weight"][[COLOURS.index("yellow")]])
+    seen = heads.appearance(yellow, np.array([100.0]))
+    assert catalog.table.model[seen.top_classes[0, 0]] == "Corolla"
+    assert seen.top_p[0, 0] == pytest.approx(0.687, abs=0.01)
+    assert COLOURS[seen.colour_p.argmax()] == "yellow"

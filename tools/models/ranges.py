@@ -1,4 +1,4 @@
-"""The int8 ranges of the hub's networks, measured on openly licensed street photos so that `base` stays clean."""
+"""The int8 ranges of the hub's networks, from openly licensed photos so that `base` stays clean."""
 
 from collections.abc import Sequence
 from fnmatch import fnmatch

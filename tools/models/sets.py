@@ -29,10 +29,11 @@ class Sets:
         table = pd.read_csv(self.data / name / "labels.csv").query("split == 'train'")
         return table.assign(path=[self.data / name / path for path in table.path]).reset_index(drop=True)
 
-    def crops(self, name: str) -> list[Image.Image]:
-        return [Image.open(path).convert("RGB") for path in self.labelled(name).path]
+    def crops(self, name: str) -> pd.DataFrame:
+        table = self.labelled(name)
+        return table.assign(crop=table.path.map(lambda path: Image.open(path).convert("RGB")))
 
-    def degraded_cars(self, count: int) -> tuple[list[Image.Image], pd.DataFrame]:
+    def degraded_cars(self, count: int) -> pd.DataFrame:
         """Stanford training crops that `labelled` lacks, at street sizes, a quarter of them also spoilt."""
         paths = sorted(self.stanford.glob("train/*/?????.jpg")) + sorted(
             self.stanford.glob("valid/*/?????.jpg")
@@ -53,27 +54,31 @@ class Sets:
             crop = spoilt(photo, photos[max(row - 1, 1)], rng) if files.spoilt[row] else photo
             size_px = MIN_NAMED_PX * 5 ** (rng.random() ** 1.4)
             crops.append(shrunk(crop, size_px, rng) if size_px < 180 else crop)
-        return crops, files
+        sizes_px = [np.sqrt(crop.width * crop.height) for crop in crops]
+        return files.assign(crop=pd.Series(crops, dtype=object), size_px=sizes_px)
 
     def frames(self, *, held_out: bool = False) -> list[BoxedPicture]:
         """Dashcam frames: a few to calibrate on, or the rest to train on."""
         paths = sorted(self.bdd.glob("train/images/*.jpg")) + sorted(self.bdd.glob("valid/images/*.jpg"))
         return [_frame(path) for path in (paths[-HELD_OUT_FRAMES:] if held_out else paths[:-HELD_OUT_FRAMES])]
 
-    def street_crops(self, count: int, *, smallest_px: float, seed: int) -> list[Image.Image]:
-        """Real crops, one a frame."""
-        rng, frames, crops = np.random.default_rng(seed), self.frames(), []
+    def street_crops(self, count: int, *, smallest_px: float, seed: int) -> pd.DataFrame:
+        """Real crops, one a frame, each with its `kind` and the brightness of its frame's `sky`."""
+        rng, frames, rows = np.random.default_rng(seed), self.frames(), []
         for frame in (frames[row] for row in rng.permutation(len(frames))):
-            boxes = frame.boxes[box_sizes(frame.boxes) >= smallest_px]
-            if len(boxes):
-                box = rng.choice(boxes)
+            large = np.flatnonzero(box_sizes(frame.boxes) >= smallest_px)
+            if len(large):
+                chosen, picture = rng.choice(large), frame.open()
+                box = frame.boxes[chosen]
                 margin = CROP_MARGIN * np.tile(box[2:] - box[:2], 2) * (-1, -1, 1, 1)
-                crops.append(frame.open().crop((box + margin).clip(0, BDD_SIZE * 2).tolist()))
-            if len(crops) == count:
+                crop = picture.crop((box + margin).clip(0, BDD_SIZE * 2).tolist())
+                sky = np.quantile(np.asarray(picture.reduce(16).convert("L"))[:20], 0.75)
+                rows.append({"crop": crop, "kind": frame.kinds[chosen], "sky": sky})
+            if len(rows) == count:
                 break
-        return crops
+        return pd.DataFrame(rows)
 
-    def backgrounds(self, count: int, *, seed: int) -> list[Image.Image]:
+    def backgrounds(self, count: int, *, seed: int) -> pd.DataFrame:
         """Patches of street that hold no vehicle."""
         rng, frames, patches = np.random.default_rng(seed), self.frames(), []
         while len(patches) < count:
@@ -82,8 +87,8 @@ class Sets:
             corner = rng.uniform(0, BDD_SIZE - sides)
             box = np.r_[corner, corner + sides]
             if not intersections(box[None], frame.boxes).any():
-                patches.append(frame.open().crop(box.tolist()))
-        return patches
+                patches.append({"crop": frame.open().crop(box.tolist())})
+        return pd.DataFrame(patches)
 
 
 def _frame(path: Path) -> BoxedPicture:

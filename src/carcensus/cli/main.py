@@ -2,7 +2,6 @@
 
 import sys
 from importlib import import_module
-from importlib.util import find_spec
 from typing import Annotated
 
 import typer
@@ -22,8 +21,6 @@ app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_
 
 for panel, names in PANELS.items():
     for name in names:
-        if not find_spec(f"carcensus.cli.commands.{name}"):
-            continue
         command = import_module(f"carcensus.cli.commands.{name}").command
         if isinstance(command, typer.Typer):
             app.add_typer(command, name=name, rich_help_panel=panel)

@@ -9,7 +9,7 @@ from scipy.optimize import minimize
 from scipy.special import expit, log_softmax, logsumexp, softmax
 
 from carcensus.catalogs.catalog import Catalog
-from carcensus.vision.heads import Heads, linear, projected
+from carcensus.vision.heads import Heads, linear
 from carcensus.vision.networks.hub import Weights
 from carcensus.vision.pack import Pack
 
@@ -25,24 +25,30 @@ CALIBRATION_CLASSES = 300
 
 
 def fit_classes(
-    pack: Pack, catalog: Catalog, embeddings: NDArray, class_rows: NDArray, *, weights: NDArray | None = None
+    pack: Pack,
+    catalog: Catalog,
+    embeddings: NDArray,
+    class_rows: NDArray,
+    *,
+    weights: NDArray | None = None,
+    unlabelled: NDArray | None = None,
 ) -> Pack:
     """Move the vectors of the labelled classes towards their photos, and leave every other class as it is.
 
     Each photo also counts as a car of an untrained class, with its own class's change taken away. So a
-    trained class learns not to claim look-alikes that happen to have no photos.
+    trained class learns not to claim look-alikes that happen to have no photos. The `unlabelled` embeddings
+    are held to their present answers, which keeps the trained classes from claiming unfamiliar crops.
     """
-    heads = Heads(pack, catalog, quality="best")
+    count, anchors = len(embeddings), embeddings[:0] if unlabelled is None else unlabelled
+    every = np.vstack([embeddings, anchors])
     trained, labels = np.unique(class_rows, return_inverse=True)
-    logits = SHARPNESS * heads.similarities(embeddings)
-    others = (
-        logsumexp(np.delete(logits, trained, axis=1), axis=1, keepdims=True)
-        if len(trained) < len(catalog)
-        else None
+    logits = SHARPNESS * Heads(pack, catalog, quality="best").similarities(every)
+    others = np.column_stack([np.delete(logits, trained, axis=1), np.full(len(logits), -1e4, np.float32)])
+    start = np.column_stack([logits[:, trained], logsumexp(others, axis=1)])
+    own = np.vstack([np.eye(len(trained) + 1, dtype=np.float32)[labels], softmax(start[count:], axis=1)])
+    share = (
+        np.float32(UNTRAINED_SHARE * (len(trained) < len(catalog))) * (np.arange(len(own)) < count)[:, None]
     )
-    start = np.hstack([logits[:, trained], np.full((len(logits), 1), -1e4) if others is None else others])
-    own = np.eye(len(trained) + 1, dtype=np.float32)[labels]
-    share = 0.0 if others is None else UNTRAINED_SHARE
 
     def loss(change: NDArray) -> tuple[NDArray, NDArray]:
         change = np.pad(change, [(0, 0), (0, 1)])
@@ -50,7 +56,8 @@ def fit_classes(
         slope = (1 - share) * (np.exp(as_trained) - own) + share * np.exp(as_untrained) * (1 - own)
         return -(((1 - share) * as_trained + share * as_untrained) * own).sum(axis=1), slope[:, :-1]
 
-    change = _fit_linear(projected(embeddings, heads.classes), len(trained), loss, CLASS_STIFFNESS, weights)
+    weights = np.r_[np.ones(count) if weights is None else weights, np.ones(len(anchors))]
+    change = _fit_linear(every, len(trained), loss, CLASS_STIFFNESS, weights)
     return _with_offsets(pack, catalog.table.class_id[trained].tolist(), change)
 
 

@@ -11,13 +11,13 @@ from carcensus.vision.networks import dense
 
 COCO_KINDS = [3, 8, 6, 4]
 """DETR's labels, in the order of KINDS."""
-MIN_SCORE = 0.03
+MIN_SCORE = 0.02
 MAX_CELLS = 1500
 MAX_NOTHING_P = 0.3
-SAME_VEHICLE_IOU = 0.55
+SAME_VEHICLE_IOU = 0.6
 QUERY_TRUST = 0.6
 """DETR's share of the vote on a large vehicle. The dense head has the rest."""
-HALF_TRUST_PX = 60
+HALF_TRUST_PX = 70
 """DETR misses and misplaces vehicles of a cell or two, so its share halves at this size."""
 OUTLINED_FROM_PX = 90
 """The dense head sees only part of a vehicle this large, so DETR draws its box."""

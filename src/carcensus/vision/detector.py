@@ -108,8 +108,10 @@ class Detector:
             else one_per_vehicle(queries)
         )
 
-    def detect(self, picture: Image.Image, *, max_pixels: int | None = None) -> Detections:
-        """Vehicles down to a P(car) of MIN_P, in the picture's pixels."""
+    def detect(
+        self, picture: Image.Image, *, max_pixels: int | None = None, min_p: float = MIN_P
+    ) -> Detections:
+        """Vehicles down to a P(car) of `min_p`, in the picture's pixels."""
         proposals = self.propose(picture, max_pixels=max_pixels)
         p_car = calibrated(proposals, picture.size, self._calibration)
-        return Detections(proposals.boxes, p_car, proposals.kind)[p_car >= MIN_P]
+        return Detections(proposals.boxes, p_car, proposals.kind)[p_car >= min_p]

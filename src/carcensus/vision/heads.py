@@ -27,11 +27,6 @@ def log_sizes(sizes_px: NDArray) -> NDArray[np.float32]:
     return np.log(np.clip(sizes_px, *SIZE_RANGE_PX) / 100).astype(np.float32)
 
 
-def projected(embeddings: NDArray, classes: Weights) -> NDArray[np.float32]:
-    """The embeddings with what says nothing of the class, such as light and blur, taken out."""
-    return embeddings + embeddings @ classes["down"].T @ classes["up"].T if "up" in classes else embeddings
-
-
 class Heads:
     """A pack's heads, set against one catalog."""
 
@@ -52,11 +47,11 @@ class Heads:
 
     def similarities(self, embeddings: NDArray) -> NDArray[np.float32]:
         """(n, classes), before calibration."""
-        return projected(embeddings, self.classes) @ self.vectors.T + self.bias
+        return embeddings @ self.vectors.T + self.bias
 
     def evidence(self, embeddings: NDArray, similarities: NDArray, sizes_px: NDArray) -> NDArray[np.float32]:
         """What calibration reads: the crop's size, and how far its best match stands above just any car."""
-        centred = projected(embeddings, self.classes) - self.classes.get("typical_car", 0)
+        centred = embeddings - self.classes.get("typical_car", 0)
         any_car = centred @ self.classes.get("any_car", mean_prompt())
         return np.column_stack([log_sizes(sizes_px), 10 * (similarities.max(axis=1) - any_car)])
 

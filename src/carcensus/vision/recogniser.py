@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -17,7 +17,7 @@ from carcensus.imagery.frame import Frame
 from carcensus.parallel import usable_cores
 from carcensus.vision.convnets import Convnets
 from carcensus.vision.detections import COLOURS, EMBEDDING_SIZE, KINDS, MIN_NAMED_PX, Appearance, Detections
-from carcensus.vision.detector import Detector
+from carcensus.vision.detector import MIN_P, Detector
 from carcensus.vision.encoder import Encoder
 from carcensus.vision.heads import Heads, likeliest
 from carcensus.vision.networks import hub, runtime
@@ -127,14 +127,15 @@ class Recogniser:
             network.load()
         _ = self.heads
 
-    def detect(self, frame: Frame, *, max_pixels: int | None = None) -> Detections:
+    def detect(self, frame: Frame, *, max_pixels: int | None = None, min_p: float = MIN_P) -> Detections:
         """The frame's vehicles, in the original's pixels. The detector sees it at up to `max_pixels`."""
+        detect = partial(self.detector.detect, max_pixels=max_pixels, min_p=min_p)
         if frame.sphere is None:
-            found = self.detector.detect(frame.pixels, max_pixels=max_pixels)
+            found = detect(frame.pixels)
             scale = np.tile(np.divide(frame.size, frame.pixels.size), 2)
             return replace(found, boxes=(found.boxes * scale).astype(np.float32))
         views = panorama.views(frame)
-        parts = [self.detector.detect(view.pixels, max_pixels=max_pixels) for view in views]
+        parts = [detect(view.pixels) for view in views]
         kept, boxes = panorama.merge_views(frame, views, [p.boxes for p in parts], [p.p_car for p in parts])
         return replace(Detections.concatenate(parts)[kept], boxes=boxes)
 
@@ -200,7 +201,7 @@ class Recogniser:
         """Find the frame's vehicles, and describe those with at least `min_p` and `min_size_px`."""
         if cropped:
             return self._look_at_whole(frame)
-        found = self.detect(frame)
+        found = self.detect(frame, min_p=min(min_p, MIN_P))
         found = found[~geometry.is_camera_car(frame, found.boxes)]
         sizes_px = found.size_px * frame.scale  # a large picture is decoded smaller, and so are its crops
         wanted = (found.p_car >= min_p) & (sizes_px >= min_size_px)

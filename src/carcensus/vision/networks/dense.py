@@ -18,7 +18,7 @@ KERNELS = {
     "dense.fine_mix2": (48, 48, 3, 3),
     "dense.output": (9, 48, 3, 3),
 }
-"""The output's channels: a score logit, the centre's offset (2), the log sides (2) and the kind logits (4)."""
+"""Output channels: a score logit, the centre's offset (2), the log sides (2) and the kind logits (4)."""
 
 
 def forward(ops: Ops, fine: Tensor, middle: Tensor, coarse: Tensor) -> Tensor:

@@ -53,7 +53,7 @@ class Int8Ops(GraphOps):
         weight, (mean, spread) = self.weights[f"{name}.weight"], self.ranges[name].astype(np.float32)
         # Mostly silent channels are not centred: zero must stay exact, or their rounding errors add up.
         mean = np.where(np.abs(mean) > spread, mean, 0)
-        # Some channels are silent on the measured samples; scaling them up would swamp the rest once they fire.
+        # Scaling up a channel that is silent on the measured samples would swamp the rest once it fires.
         spread = np.maximum(spread, 0.5 * np.sqrt(np.mean(spread**2)) + 1e-6)
         scale = spread**SMOOTHING / np.maximum(np.linalg.norm(weight, axis=0), 1e-6) ** (1 - SMOOTHING)
         levels, step = _rounded((weight * scale)[:, :, None, None])
