@@ -2,7 +2,7 @@
 
 python -m benchmarks.overhead
 
-Stages are in core-ms, the least of three runs of the scan's own code on one worker. The large JPEG is
+Stages are in core-ms, the less of two runs of the scan's own code on one worker. The large JPEG is
 cut from the panorama, so that it holds real detail and cars.
 """
 
@@ -71,7 +71,7 @@ def main() -> None:
             "12 MP HEIC": data / "geo-phone-exif" / "IMG_5195.HEIC",
             "11000x5500 panorama": sphere,
         }
-        runs = {name: pd.DataFrame(stages(examiner, path) for _ in range(3)) for name, path in photos.items()}
+        runs = {name: pd.DataFrame(stages(examiner, path) for _ in range(2)) for name, path in photos.items()}
         print(
             pd.DataFrame({name: times.min() for name, times in runs.items()}).round().astype(int).to_string()
         )

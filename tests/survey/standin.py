@@ -32,11 +32,16 @@ def small_catalog(step=1):
 
 
 class StandIn:
-    def __init__(self, *, quality="fast", model=None, catalog=None, delay_s=0.0, **_):
+    def __init__(self, *, quality=None, model=None, catalog=None, delay_s=0.0, **_):
+        self.quality = quality or ("best" if model == "best-only" else "fast")
         self.catalog = (
             catalog if isinstance(catalog, Catalog) else load_catalog(catalog) if catalog else small_catalog()
         )
-        self.provenance = {"space_id": "stand-in", "weights": f"{quality} {model}", "runtime": os.getpid()}
+        self.provenance = {
+            "space_id": "stand-in",
+            "weights": f"{self.quality} {model}",
+            "runtime": os.getpid(),
+        }
         self._delay_s = delay_s
 
     def look(self, frame, *, cropped=False):

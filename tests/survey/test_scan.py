@@ -192,6 +192,11 @@ def test_a_pilot_takes_an_even_sample_and_estimates_the_rest(photos, out):
     assert (rest.examined, rest.ok, rest.estimate) == (4, 8, None)
 
 
+def test_the_default_quality_is_the_pack_s(photos, out):
+    assert quick_scan(photos, out, model="best-only", limit=1).survey.meta["settings"]["quality"] == "best"
+    assert quick_scan(photos, out).ok == 8
+
+
 def test_a_resumed_scan_keeps_the_survey_s_settings(photos, out):
     quick_scan(photos, out, quality="best", cropped=True, fleet="us")
     summary = quick_scan(paint_folder(photos, [12]), out)

@@ -37,7 +37,8 @@ class Ledger:
         return asdict(self)
 
     def __str__(self) -> str:
-        kinds = [f"{count:,} {name}" for name in ("panoramas", "videos") if (count := getattr(self, name))]
+        media = {"panorama": self.panoramas, "video": self.videos}
+        kinds = [f"{count:,} {name}{'s' * (count > 1)}" for name, count in media.items() if count]
         lines = [
             f"{self.inputs:>9,} files",
             f"{self.ok:>9,} ok" + (f" ({', '.join(kinds)})" if kinds else ""),

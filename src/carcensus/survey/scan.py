@@ -114,12 +114,16 @@ def scan(
             models()  # refuses any pack but the survey's own under a new name
     else:
         require_unused(folder)
-        settings = {"quality": quality or "fast", "model": model_setting(model)}
+        chosen = {"quality": quality, "model": model_setting(model)}
         # Under Ray the device is the workers'; this machine may have no GPU.
         first = Models(
-            make_recogniser, catalog=catalog, **settings, **(running | {"device": "cpu"} if ray else running)
+            make_recogniser, catalog=catalog, **chosen, **(running | {"device": "cpu"} if ray else running)
         )
-        settings |= {"cropped": cropped, "fleet": fleet_setting(fleet, first().catalog)}
+        settings = chosen | {
+            "quality": first().quality,  # the default is the pack's
+            "cropped": cropped,
+            "fleet": fleet_setting(fleet, first().catalog),
+        }
         survey = Survey.create(
             output, catalog=first().catalog, settings=settings, provenance=first().provenance
         )

@@ -41,7 +41,8 @@ class Study:
     def __str__(self) -> str:
         overall, location = self.census.attrs["overall"], self.ledger.survey.location
         mapped = self.census[self.census.geometry.notna()]
-        lines = [str(self.ledger), "", f"Vehicles  {overall['n_vehicles'] or 0:,.0f}, each counted once"]
+        counted = f"Vehicles  {overall['n_vehicles'] or 0:,.0f}, each counted once and weighted by its P(car)"
+        lines = [str(self.ledger), "", counted]
         if pd.notna(overall.get("mean_price_usd")):
             age = overall.get("mean_age_years")
             years = f", {age:.1f} years old" if pd.notna(age) else ""
