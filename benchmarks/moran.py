@@ -1,14 +1,16 @@
-"""All-pairs Moran's I against esda and chunked SciPy, on simulated cities, in CPU seconds.
+"""All-pairs Moran's I against esda and chunked SciPy, on simulated cities.
 
     python -m benchmarks.moran [--against esda scipy]
 
-esda needs about 9 GB at 5,000 points. Our times include the p-value; the baselines' do not.
+esda needs several GB at 5,000 points. Our times include the p-value; the baselines' do not. Ours use every
+core and theirs one, so both CPU time and elapsed time are compared.
 """
 
 import argparse
 import time
 import tracemalloc
 from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -62,13 +64,18 @@ def arrays(n: int) -> tuple[Floats, Floats]:
     return to_xyz_m(points["lat"], points["lon"]), points["price"].to_numpy()
 
 
-def timed(name: str, compute: Callable[[Floats, Floats], float], n: int) -> tuple[float, float]:
+class Timed(NamedTuple):
+    moran_i: float
+    cpu_s: float
+    elapsed_s: float
+
+
+def timed(name: str, compute: Callable[[Floats, Floats], float], n: int) -> Timed:
     xyz_m, values = arrays(n)
-    started = time.process_time()
-    found = compute(xyz_m, values)
-    seconds = time.process_time() - started
-    print(f"{n:>9,} points  {name:<12} I = {found:.12f}  {seconds:8.2f} s", flush=True)
-    return found, seconds
+    cpu_s, clock_s = time.process_time(), time.perf_counter()
+    run = Timed(compute(xyz_m, values), time.process_time() - cpu_s, time.perf_counter() - clock_s)
+    print(f"{n:>9,} points  {name:<12} I = {run.moran_i:.12f}  {run.cpu_s:.2f} CPU s, {run.elapsed_s:.2f} s")
+    return run
 
 
 def sampled_error(n: int, rows: int = 300) -> tuple[float, float]:
@@ -86,8 +93,12 @@ def sampled_error(n: int, rows: int = 300) -> tuple[float, float]:
     return in_i.mean(), 2 * in_i.std() / np.sqrt(rows)
 
 
-def compare(one: tuple[float, float], baseline: tuple[float, float]) -> None:
-    print(f"{'':18}{baseline[1] / one[1]:,.1f} times faster; I differs by {abs(one[0] - baseline[0]):.1e}")
+def compare(one: Timed, baseline: Timed) -> None:
+    print(
+        f"{'':18}{baseline.cpu_s / one.cpu_s:.1f} times less CPU, {baseline.elapsed_s / one.elapsed_s:.1f} "
+        f"times sooner; I differs by {abs(one.moran_i - baseline.moran_i):.1e}",
+        flush=True,
+    )
 
 
 def main() -> None:
@@ -107,7 +118,7 @@ def at_scale() -> None:
     compare(timed("exact", ours, 100_000), scipy)
     compare(timed("approximate", approximate, 100_000), scipy)
     million = timed("approximate", approximate, 1_000_000)
-    print(f"{'':18}{million[1] / scipy[1]:.0%} of SciPy's time for 100,000")
+    print(f"{'':18}{million.cpu_s / scipy.cpu_s:.0%} of SciPy's CPU time for 100,000")
     error, margin = sampled_error(1_000_000)
     print(f"{'':18}I differs from the exact sum by {error:.1e} ± {margin:.1e} (95%, from sampled rows)")
     for n in (10_000, 100_000, 1_000_000):

@@ -60,5 +60,5 @@ def test_photos_without_facts_have_no_areas_and_no_photos_are_refused(photos):
 
 def test_command(photos, cli):
     shown = cli("coverage", *photos).stdout
-    assert "5 photos lie in the areas, 1 have no position" in shown
+    assert "Photos in the areas: 5\nPhotos with no position: 1" in shown
     assert "By year: 2019 (1), 2021 (1), 2023 (3)" in shown

@@ -5,6 +5,7 @@ import pytest
 
 from carcensus import InputError, census, segregation
 from carcensus.analysis.sites import site_values
+from carcensus.catalogs.catalog import Catalog
 from tests.analysis.toy_fleet import CATALOG
 from tests.survey.simulated import write_survey
 from tests.survey.street import drive, looks, position
@@ -13,10 +14,10 @@ N_POINTS = 1500
 PRICES = CATALOG.resale_usd(2024)
 
 
-def street(folder, classes):
+def street(folder, classes, catalog=CATALOG):
     images, cars = drive(len(classes) // 3)
     cars["class_index"] = classes[cars.vehicle]
-    return write_survey(folder / "survey", images, cars, catalog=CATALOG, embeddings=looks(cars.vehicle))
+    return write_survey(folder / "survey", images, cars, catalog=catalog, embeddings=looks(cars.vehicle))
 
 
 def test_cars_seen_three_times_are_counted_once_and_show_no_segregation(tmp_path):
@@ -35,6 +36,17 @@ def test_a_planted_cluster_is_found(tmp_path):
     assert result.p_value < 0.01
     assert len(hot) > 20
     assert position(0, 2400)[0] < hot.min() < hot.max() < position(0, 3350)[0]
+
+
+def test_one_supercar_does_not_hide_a_cluster(tmp_path):
+    table = CATALOG.table.assign(
+        price_new_usd=CATALOG.table.price_new_usd.mask(CATALOG.table.index == 0, 1e7)
+    )
+    classes = np.random.default_rng(0).integers(1, len(CATALOG), size=900)
+    classes[300:390], classes[700] = np.argsort(PRICES)[-3:].repeat(30), 0
+    result = segregation(street(tmp_path, classes, Catalog.from_table(table)))
+    assert result.moran_i > 0.3
+    assert result.n_hot > 20
 
 
 def test_values_leave_out_what_is_unplaced_or_unknown(tmp_path):

@@ -25,6 +25,8 @@ Source = Survey | str | Path | pd.DataFrame
 
 DEFAULT_VALUE = "mean_price_usd"
 DEFAULT_CELL_M = 25.0
+PRICE_CAP_QUANTILE = 0.99
+"""A survey's prices are capped here. One supercar among thousands of cars would hold most of the variance."""
 MAX_EXACT_SITES = 50_000
 MAX_PERMUTATIONS = 99_999
 COLUMNS = {
@@ -167,6 +169,7 @@ def segregation(
         A survey, a table with `lat` and `lon`, or a file of polygons. Several are also ranked one by one.
     value
         The column to test: by default the resale price, or a table's only column of numbers.
+        A survey's prices are capped at their 99th percentile, except under the "paper" weights.
     weights
         "inverse-square" (the default for points) pools points into cells and weighs all pairs by 1/d².
         "paper" does not pool, and takes every sighting of a survey at its camera, as Gebru et al. do.
@@ -286,6 +289,8 @@ def _points(
         points = site_values(
             source, value or DEFAULT_VALUE, fleet=fleet, recipe="paper" if paper else "default"
         )
+        if "price" in (value or DEFAULT_VALUE) and not paper and not str(value).startswith("share_"):
+            points["value"] = points["value"].clip(upper=points["value"].quantile(PRICE_CAP_QUANTILE))
         points.attrs = {"value": value or DEFAULT_VALUE, "survey": open_survey(source)}
         return points
     if fleet is not None:

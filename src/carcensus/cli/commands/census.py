@@ -83,7 +83,9 @@ def table_text(table: "pd.DataFrame") -> str:
     """A table for the terminal, with a dash for what is missing."""
 
     def figure(value: float) -> str:
-        return f"{value:,.0f}" if abs(value) >= 100 or value.is_integer() else f"{value:.3f}"
+        if abs(value) >= 100 or value.is_integer():
+            return f"{value:,.0f}"
+        return f"{value:.3f}" if abs(value) >= 0.001 else f"{value:.1e}"
 
     return table.to_string(index=False, na_rep="-", float_format=figure).replace("<NA>", "   -")
 

@@ -15,11 +15,11 @@ if TYPE_CHECKING:
     import pandas as pd
 
 LEDGER_WORDS = {
-    "in_areas": "photos lie in the areas",
-    "outside_areas": "lie outside them",
-    "unplaced": "have no position",
-    "unreadable": "cannot be read",
-    "not_photos": "files are not photos",
+    "in_areas": "Photos in the areas",
+    "outside_areas": "Photos outside them",
+    "unplaced": "Photos with no position",
+    "unreadable": "Photos that cannot be read",
+    "not_photos": "Other files",
 }
 
 
@@ -44,8 +44,7 @@ def command(
     if len(table):
         echo(table_text(table.nlargest(SHOWN_AREAS, "n_images")))
         echo(f"Areas: {len(table):,}, of which without a photo: {(table.n_images == 0).sum():,}.")
-    counts = (f"{result.ledger[key]:,} {words}" for key, words in LEDGER_WORDS.items() if result.ledger[key])
-    echo(f"{', '.join(counts)}.")
+    echo("\n".join(f"{LEDGER_WORDS[key]}: {count:,}" for key, count in result.ledger.items() if count))
     echo(f"By year: {_listed(result.years)}")
     echo(f"By hour: {_listed(result.hours)}")
     echo(f"By contributor: {_listed(result.creators.head(5))}{', …' * (len(result.creators) > 5)}")

@@ -14,14 +14,14 @@ if TYPE_CHECKING:
     from carcensus.analysis.prediction import Prediction
 
 JOIN_WORDS = {
-    "n_matched": "areas have a true value",
-    "n_capped": "of those are at a cap, and are used as it",
-    "n_small": "of those have under 10 vehicles, which lowers the scores",
-    "n_areas_without_truth": "areas are not in the truth table",
-    "n_ambiguous": "of those fit several of its rows",
-    "n_missing_values": "areas have their value withheld",
-    "n_truth_without_area": "rows of the truth table fit no area",
-    "n_without_features": "areas have no features, and get no estimate",
+    "n_matched": "Areas with a true value",
+    "n_capped": "  at a cap, and used as it",
+    "n_small": "  with under 10 vehicles, which lowers the scores",
+    "n_areas_without_truth": "Areas not in the truth table",
+    "n_ambiguous": "  because they fit several of its rows",
+    "n_missing_values": "Areas whose value is withheld",
+    "n_without_features": "Areas with no features, and so no estimate",
+    "n_truth_without_area": "Rows of the truth table that fit no area",
 }
 
 
@@ -83,8 +83,8 @@ def command(
 
 
 def _text(result: "Prediction") -> str:
-    lines = [f"{result.target} from {result.n_features} features, by {result.method}"]
-    lines += [f"  {result.join[key]:,} {words}" for key, words in JOIN_WORDS.items() if result.join.get(key)]
+    lines = [f"{result.target}, by {result.method}", f"Features: {result.n_features:,}"]
+    lines += [f"{words}: {result.join[key]:,}" for key, words in JOIN_WORDS.items() if result.join.get(key)]
     if result.scores:
         table = table_text(result.summary())
         lines += ["", table, "", f"Coverage is that of the {result.level:.0%} intervals."]
@@ -106,7 +106,5 @@ def _text(result: "Prediction") -> str:
         lines.append(
             f"Moran's I of the errors: {result.residual_moran_i:.2f} (p = {result.residual_p_value:.3g})."
         )
-    lines.append(
-        f"{result.estimates['extrapolated'].sum():,} areas are unlike any that the model was trained on."
-    )
+    lines.append(f"Areas unlike any in training: {result.estimates['extrapolated'].sum():,}.")
     return "\n".join([*lines, "An area's estimate says nothing about any one household."])
