@@ -105,7 +105,7 @@ def heads(data: Path, work: Path) -> dict:
     for name, pack in ({"untrained": "base"} | packs).items():
         table[name] = {
             "clean": measured(dev_table, pack, "model").accuracy,
-            **{f"street-{n}": measured(dev_table, pack, "model", street_px=n).accuracy for n in (96, 56)},
+            "street-56": measured(dev_table, pack, "model", street_px=56).accuracy,
             "loose boxes": measured(loose, pack, "model").accuracy,
         }
         if name in ("untrained", "all"):
