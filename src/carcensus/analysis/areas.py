@@ -1,6 +1,7 @@
 """The areas of a census, and which of them each position lies in."""
 
 from pathlib import Path
+from typing import TypeAlias
 
 import geopandas as gpd
 import numpy as np
@@ -15,7 +16,7 @@ from carcensus.geo import EARTH_RADIUS_M
 from carcensus.sources import us_census
 from carcensus.tables.boundaries import read_areas
 
-AreaSpec = str | Path | gpd.GeoDataFrame | None
+AreaSpec: TypeAlias = str | Path | gpd.GeoDataFrame | None
 
 FINEST_H3, FINEST_DEFAULT_H3, SCATTERED_H3 = 15, 10, 3
 SIZING_SAMPLE = 50_000
