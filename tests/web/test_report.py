@@ -95,6 +95,7 @@ def test_no_path_position_or_photo_is_published(tmp_path):
         ({}, {}, "No vehicles in 0 photos"),
         ({"lat": [50.0], "lon": [8.0]}, {}, "No vehicles in 1 photo<"),
         ({"width": [640, 640]}, {"image": [0, 1]}, "No picture has a position"),
+        ({"width": [640, 640]}, {"image": [0, 1]}, "With no position</th><td>2</td><td>2<"),
         (
             {"lat": [50.0], "lon": [8.0]},
             {"image": [0], "named": False, "colour": None},
@@ -135,10 +136,13 @@ def test_a_saved_census_is_shown_with_its_filters_and_changes(tmp_path, page):
     path = carcensus.report(survey, census=tmp_path / "change.gpkg")
     red = next(layer for layer in map_data(path)["layers"] if layer["key"] == "change_share_colour_red")
     assert red["value"] == [pytest.approx(changes["change_share_colour_red"][0], abs=0.001), None, None]
-    page.goto(path.as_uri())
-    expect(page.locator("#changes h2")).to_have_text("What changed from 2022 on")
-    page.select_option("[name=layer]", "change_share_colour_red")
-    expect(page.locator(".side td")).to_contain_text("+")
+
+    page.set_content(carcensus.show(survey, census=changes)._repr_html_())  # as a notebook would
+    cell = page.frame_locator("iframe")
+    expect(cell.locator("#changes h2")).to_have_text("What changed from 2022 on")
+    expect(cell.locator("[data-chart=change-make] .main-svg").first).to_be_visible()
+    cell.locator("[name=layer]").select_option("change_share_colour_red")
+    expect(cell.locator(".side td")).to_contain_text("+")
 
 
 def test_the_rarest_layers_give_way_to_the_size_limit(city, monkeypatch):

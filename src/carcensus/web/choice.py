@@ -8,6 +8,7 @@ import geopandas as gpd
 from carcensus.analysis.areas import AreaSpec, check_areas
 from carcensus.analysis.census import census
 from carcensus.analysis.sample import Selection
+from carcensus.analysis.survey_census import UNPLACED
 from carcensus.errors import InputError
 from carcensus.survey.store import Survey
 from carcensus.tables.boundaries import read_features
@@ -61,8 +62,8 @@ def _areas_of_run(survey: Survey) -> AreaSpec:
     if not (survey.folder.is_local and path.is_file()):
         return None
     made = read_metadata(path).get("provenance", {})
-    name = made.get("areas", "unplaced")
-    if name == "unplaced":
+    name = made.get("areas", UNPLACED)
+    if name == UNPLACED:
         return None
     return name if name.startswith("h3:") and "by" not in made["options"] else _outlines(read_features(path))
 

@@ -7,7 +7,9 @@ from typing import Any
 
 import pandas as pd
 
+from carcensus.analysis.survey_census import UNPLACED
 from carcensus.catalogs.fleets import FLEETS
+from carcensus.sources.us_census import LEVELS
 from carcensus.survey.ledger import ledger
 from carcensus.survey.store import Survey
 from carcensus.web import charts
@@ -27,6 +29,17 @@ def inputs(survey: Survey) -> dict[str, Any]:
     for reason, count in counts.failures.items():
         failures[reason if _PLAIN_PHRASE.fullmatch(reason) else "another reason"] += count
     return counts.to_dict() | {"failures": dict(failures.most_common(12))}
+
+
+def placing(attrs: Mapping[str, Any]) -> dict[str, Any]:
+    """A census's ledger. With no position at all it has one stand-in area, which is no place to a reader."""
+    counts = dict(attrs["ledger"])
+    for name in ("images", "vehicles") if attrs["provenance"]["areas"] == UNPLACED else ():
+        counts[name] = counts[name] | {
+            "in_areas": 0,
+            "unplaced": counts[name]["in_areas"] + counts[name]["unplaced"],
+        }
+    return counts
 
 
 def image_credits(survey: Survey) -> dict[str, Any]:
@@ -76,22 +89,14 @@ def coverage_charts(survey: Survey) -> Iterator[Chart]:
 
 def provenance(made: Mapping[str, Any]) -> dict[str, str]:
     """A census's provenance in words. Any setting that can be a path is described, never quoted."""
-    scan, areas, options = made["scan"], made["areas"], made["options"]
+    scan, options = made["scan"], made["options"]
     fleets = [name if name in FLEETS else "the author's own" for name in made["fleet"].split(", ")]
     pack = {None: "default", "base": "base"}.get(scan.get("model"), "the author's own")
     chosen = [name if value is True else f"{name} {value}" for name, value in options.items() if name != "by"]
     facts = {
         "Software": f"carcensus {made['carcensus']}",
         "Models": f"{scan.get('quality')} quality, {pack} model pack",
-        "Areas": f"H3 cells, resolution {areas[3:]}"
-        if re.fullmatch(r"h3:\d+", areas)
-        else (
-            ""
-            if areas == "unplaced"
-            else "the author's boundaries"
-            if "." in areas or " " in areas
-            else f"US census, {areas}"
-        ),
+        "Areas": _areas_in_words(made["areas"]),
         "Fleet prior": ", ".join(dict.fromkeys(fleets)),
         "Valuation": f"as in {made['valuation_year']}, in {made['price_year']} US dollars",
         "Options": ", ".join(chosen).replace("_", " "),
@@ -109,3 +114,9 @@ def provenance(made: Mapping[str, Any]) -> dict[str, str]:
         for name, value in hashes.items()
     }
     return {name: text for name, text in facts.items() if text}
+
+
+def _areas_in_words(name: str) -> str:
+    if re.fullmatch(r"h3:\d+", name):
+        return f"H3 cells, resolution {name[3:]}"
+    return f"US census, {name}" if name in LEVELS else "" if name == UNPLACED else "the author's boundaries"

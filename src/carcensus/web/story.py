@@ -26,7 +26,7 @@ class Story:
         table, changes = choice.tables(survey)
         made = table.attrs["provenance"]
         self.min_vehicles, self.level = min_vehicles, LEVEL
-        self.overall, self.placing = table.attrs["overall"], table.attrs["ledger"]
+        self.overall, self.placing = table.attrs["overall"], origins.placing(table.attrs)
         self.captured, self.compared_at = made["captured"], made["options"].get("compare_at")
         self.results = load_results(survey)
         self.atlas = Atlas(table, self.results, changes=changes, min_vehicles=min_vehicles)

@@ -76,7 +76,8 @@ def find(
 
 
 def _result(matches: Matches, shelves: list[Shelf]) -> dict[str, Any]:
-    hits, found = matches.hits, {}
+    hits = matches.hits
+    found: dict[int, dict[str, Any]] = {}
     for shelf in shelves:
         ids = hits.loc[hits["survey"] == shelf.survey.location, "vehicle_id"]
         found |= dict(zip(ids.index, cards(shelf, shelf.vehicles().loc[ids]), strict=True))

@@ -99,6 +99,7 @@ def _chart(counted: Counts, interval_min: float) -> Chart:
     if len(gaps):
         grey = {"color": "#b6b4ad", "opacity": (0.12 + 0.4 * (1 - gaps["coverage"])).tolist()}
         marks = {"x": gaps["x"], "y": [1] * len(gaps), "width": width, "marker": grey, "yaxis": "y2"}
+        traces = [trace | {"zorder": 1} for trace in traces]  # in front of the grey
         traces.append({"type": "bar", "name": "footage missing", "hoverinfo": "skip"} | marks)
     one_day = table["start"].dt.date.nunique() == 1
     x = (

@@ -44,7 +44,7 @@ class MapView {
     this.shown = shown;
     // An estimate and its truth get one scale, or their colours could not be compared.
     const together = (layer) => shown.filter((other) => other.scale === layer.scale).flatMap((other) => other.value);
-    const breaks = (layer) => (layer.diverging ? divergingBreaks : quantileBreaks)(together(layer));
+    const breaks = (layer) => (layer.diverging ? divergingBreaks(layer) : quantileBreaks(together(layer)));
     shown.forEach((layer, i) => this.panes[i].paint(layer, layer.classes ? [] : breaks(layer)));
     const credit = this.hooks.basemap && `Basemap: ${new URL(this.hooks.basemap).hostname}.`;
     $(".meaning", this.root).textContent = [...shown.map((layer) => layer.meaning), credit].join(" ");

@@ -26,10 +26,10 @@ function quantileBreaks(values) {
   return [2, 3].map(rounded).find(apart) ?? inside;
 }
 
-/** Cut points that mirror each other about zero. */
-function divergingBreaks(values) {
-  const sizes = Float64Array.from(values.filter(Boolean), Math.abs).sort();
-  const near = Number((sizes[Math.floor(sizes.length / 3)] ?? 1).toPrecision(1));
+/** Cut points at a typical margin of error and twice that, so that changes which could be chance stay pale. */
+function divergingBreaks({ value, high }) {
+  const margins = Float64Array.from(value.map((change, i) => high[i] !== null && high[i] - change).filter(Boolean)).sort();
+  const near = Number((margins[Math.floor(margins.length / 2)] ?? 1).toPrecision(1));
   return [-2 * near, -near, 0, near, 2 * near];
 }
 
