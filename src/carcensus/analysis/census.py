@@ -2,7 +2,7 @@
 
 from dataclasses import asdict
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import geopandas as gpd
 import pandas as pd
@@ -25,7 +25,7 @@ from carcensus.survey.store import Survey, open_survey
 from carcensus.tables.columns import find_column
 from carcensus.tables.write import GDAL_DRIVERS, table_format, write_table
 
-Source = Survey | str | Path | pd.DataFrame
+Source: TypeAlias = Survey | str | Path | pd.DataFrame
 
 
 class _Shared(dict[str, Any]):

@@ -21,8 +21,10 @@ def roll_up(areas: gpd.GeoDataFrame, by: str | Path) -> tuple[gpd.GeoDataFrame, 
     `by` is a column of `areas`; a table of two columns, each area and what it lies in; or TABLE:COLUMN.
     """
     file, _, column = str(by).rpartition(":")
-    if Path(by).is_file() or Path(file).is_file():
-        names = _crosswalk(areas["area"], *((Path(by), None) if Path(by).is_file() else (Path(file), column)))
+    if Path(by).is_file():
+        names = _crosswalk(areas["area"], Path(by), None)
+    elif Path(file).is_file():
+        names = _crosswalk(areas["area"], Path(file), column)
     else:
         names = areas[find_column(areas, str(by))]
     parent, distinct = pd.factorize(one_spelling(names), sort=True)

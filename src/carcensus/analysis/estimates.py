@@ -72,7 +72,7 @@ def tally_survey(
         sums[area] = tally_area(evidence, vehicles, priors, tilt, matrix, span, classes)
         return classes
 
-    occupied = np.flatnonzero(np.diff(starts))
+    occupied = np.flatnonzero(np.diff(starts)).tolist()
     with track("Estimating areas", len(occupied)) as advance:
         for classes in map_in_order(tally, occupied):
             by_class += classes

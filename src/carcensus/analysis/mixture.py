@@ -54,7 +54,7 @@ class Priors(NamedTuple):
     def tilted(self, tilt: NDArray[np.float64]) -> Self:
         classes = self.classes * tilt[self.cell_of_class]
         classes /= classes.sum(axis=1, keepdims=True)
-        cells = np.stack([np.bincount(self.cell_of_class, prior) for prior in classes])
+        cells = np.stack([np.bincount(self.cell_of_class, prior) for prior in classes], dtype=float)
         return self._replace(classes=classes, cells=cells)
 
 

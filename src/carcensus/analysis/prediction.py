@@ -156,7 +156,8 @@ def predict(
     described = x.drop(columns=SAMPLE_SIZE, errors="ignore").notna().any(axis=1).to_numpy()
     rows = np.flatnonzero(described & np.isfinite(known.values))
     lat, lon = (axis[rows] for axis in area_table.positions(table))
-    y, baselines, blocks_from = known.values[rows], {}, None
+    y, blocks_from = known.values[rows], None
+    baselines: dict[str, Any] = {}
     if model:
         held_out = model.estimate(x.iloc[rows], level=level)
         scores = {"applied": scoring.model_scores(y, held_out, len(model.arrays["errors"]))} if len(y) else {}

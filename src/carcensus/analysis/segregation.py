@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field, fields, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -21,7 +21,7 @@ from carcensus.tables.columns import find_column
 from carcensus.tables.identifiers import area_ids, find_id_column
 from carcensus.tables.write import table_format, write_table
 
-Source = Survey | str | Path | pd.DataFrame
+Source: TypeAlias = Survey | str | Path | pd.DataFrame
 
 DEFAULT_VALUE = "mean_price_usd"
 DEFAULT_CELL_M = 25.0

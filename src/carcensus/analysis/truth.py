@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -19,7 +19,7 @@ from carcensus.tables.layout import plain_name
 
 NAME_COLUMNS = ("city", "place", "town", "municipality", "name", "geographic area name", "county", "area")
 _MARGIN = re.compile(r".*_\d+(M|EA|MA)|.*_(moe|capped)")
-Source = str | Path | pd.DataFrame
+Source: TypeAlias = str | Path | pd.DataFrame
 
 
 @dataclass(frozen=True)

@@ -88,14 +88,13 @@ def validate(
     registered, flat, detected = (side[compared] for side in sides)
     table = _by_make(makes, registered, flat, detected).assign(prior_share=_prior_shares(sample))
     table = table[table.registered_share > 0].nlargest(TOP_MAKES, "registered_share").reset_index(drop=True)
-    ids = areas["area"] if areas is not None else pd.Series(dtype="str")
+    ids = areas["area"] if isinstance(areas, pd.DataFrame) else pd.Series(dtype="str")
     result = Validation(
         table,
         _by_area(ids, makes, registered, detected),
-        *(
-            _pearson(table.registered_share, table[name])
-            for name in ("detected_share", "detected_share_flat", "prior_share")
-        ),
+        overall_r=_pearson(table.registered_share, table.detected_share),
+        overall_r_flat=_pearson(table.registered_share, table.detected_share_flat),
+        prior_r=_pearson(table.registered_share, table.prior_share),
         n_areas=int(compared.sum()) if areas is not None else 0,
         n_vehicles=float(detected.n_recognised.sum()),
         share_withheld=float(1 - registered.n_recognised.sum() / registered.n_vehicles.sum()),

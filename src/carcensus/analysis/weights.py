@@ -3,6 +3,7 @@
 import re
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TypeAlias
 
 import numpy as np
 import shapely
@@ -42,7 +43,7 @@ class AllPairs:
         return nearest_m**-2
 
 
-Weights = AllPairs | sparse.csr_array
+Weights: TypeAlias = AllPairs | sparse.csr_array
 
 
 def parse_weights(spec: str) -> tuple[str, float]:

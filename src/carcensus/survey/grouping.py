@@ -53,7 +53,10 @@ def group_sightings(survey: Survey, *, merge: bool = True) -> Grouping:
     stored = np.argsort(sightings.frame.to_numpy(), kind="stable").astype(np.int32)
     cameras = _cameras(frames, sightings.frame.to_numpy(), aimed=merge and not _is_cropped(survey))
     rays = Rays(
-        *(sightings[name].to_numpy()[stored] for name in ("frame", "azimuth_deg", "distance_m", "p_car")),
+        **{
+            name: sightings[name].to_numpy()[stored]
+            for name in ("frame", "azimuth_deg", "distance_m", "p_car")
+        },
         embedded=np.zeros(len(stored), bool),
     )
     sightings = sightings.drop(columns=["azimuth_deg", "distance_m"])

@@ -125,7 +125,7 @@ def _cosine(first: NDArray[np.int8], second: NDArray[np.int8]) -> float:
     for index in range(len(first)):
         a, b = np.float32(first[index]), np.float32(second[index])
         both, ours, theirs = both + a * b, ours + a * a, theirs + b * b
-    return both / np.sqrt(max(ours * theirs, 1.0))
+    return float(both / np.sqrt(ours * theirs + 1e-9))
 
 
 @njit(cache=True)

@@ -27,8 +27,10 @@ LONGITUDE = (
     "intptlong",
 )
 # The runs of dashes and stars, N, (X) and (D) are how US agencies mark a withheld figure.
-MISSING = ("", "na", "n/a", "#n/a", "nan", "nat", "null", "none", ".", "..", "-", "--", "–", "—")
-MISSING += ("*", "**", "***", "*****", "n", "(x)", "(d)", "(na)")
+MISSING = (
+    "", "na", "n/a", "#n/a", "nan", "nat", "null", "none", ".", "..", "-", "--", "–", "—",
+    "*", "**", "***", "*****", "n", "(x)", "(d)", "(na)",
+)  # fmt: skip
 Floats = NDArray[np.float64]
 
 

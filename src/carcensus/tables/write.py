@@ -112,7 +112,9 @@ def _points(frame: pd.DataFrame, suffix: str) -> np.ndarray:
     if not {"lat", "lon"} <= set(frame.columns):
         raise InputError(f"this table has no positions to put in a {suffix} file; use .csv or .parquet")
     lon_lat = frame[["lon", "lat"]].to_numpy(float, na_value=np.nan)
-    return np.where(np.isnan(lon_lat).any(axis=1), None, shapely.to_wkb(shapely.points(lon_lat)))
+    points = shapely.to_wkb(shapely.points(lon_lat))
+    points[np.isnan(lon_lat).any(axis=1)] = None
+    return points
 
 
 def _flat(cell: object) -> object:
