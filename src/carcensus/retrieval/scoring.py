@@ -6,11 +6,11 @@ import numpy as np
 import pandas as pd
 from numba import njit
 from numpy.typing import NDArray
-from scipy.special import expit
 
 from carcensus.catalogs.catalog import Catalog
 from carcensus.retrieval.index import Index
 from carcensus.retrieval.query import Query
+from carcensus.retrieval.vectors import Vectors
 from carcensus.vision.detections import COLOURS, KINDS
 
 MISS, YEAR_MISS = 0.05, 0.25
@@ -76,17 +76,18 @@ class Scorer:
                 scores["kind"] = np.maximum(scores["kind"], self._expected(pickups, rows))
         if self.text is not None:
             embeddings = self.index.looks.embeddings
-            scores["text"] = expit(TEXT_SCALE * embeddings.products(self.text, rows)) * (
-                embeddings.length[rows] > 0
-            )
+            scores["text"] = _logistic(embeddings.products(TEXT_SCALE * self.text, rows), embeddings, rows)
         if self.look is not None:
             embeddings, liveries = self.index.looks
             likeness = (1 - LIVERY_WEIGHT) * embeddings.cosines(self.look.embedding, rows)
             likeness += LIVERY_WEIGHT * liveries.cosines(self.look.livery, rows)
-            scores["look"] = expit((likeness - EVEN_LIKENESS) / LIKENESS_SCALE) * (
-                embeddings.length[rows] > 0
-            )
+            scores["look"] = _logistic((likeness - EVEN_LIKENESS) / LIKENESS_SCALE, embeddings, rows)
         return scores
+
+
+def _logistic(logits: NDArray[np.float32], embeddings: Vectors, rows: Rows) -> NDArray[np.float32]:
+    """Scores from logits, and 0 for a vehicle that has no embedding. SciPy's expit is not vectorised."""
+    return (embeddings.length > 0)[rows] / (1 + np.exp(-logits.clip(-80)))
 
 
 def _class_fits(catalog: Catalog, query: Query) -> dict[str, NDArray]:

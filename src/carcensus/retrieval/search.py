@@ -24,6 +24,7 @@ if TYPE_CHECKING:
 
 GOOD_SCORE = 0.4
 MAX_HITS = 10_000
+_IDS = ["vehicle_id", "car_id", "path"]
 _ATTRIBUTES = ["make", "model", "year", "body", "colour"]
 _WHEREABOUTS = ["kind", "camera", "first_seen", "last_seen", "direction", "parked", "lat", "lon"]
 
@@ -200,19 +201,15 @@ def _best(totals: NDArray[np.float32], count: int) -> NDArray[np.intp]:
 
 
 def _hits(scorer: Scorer, rows: NDArray[np.intp], totals: NDArray[np.float32]) -> pd.DataFrame:
-    # Row by row: taking from a chunked text column would first join all its chunks.
-    table = scorer.index.vehicles
-    found = (
-        pd.concat([table[:0], *(table[row : row + 1] for row in rows)])
-        if len(rows) < 100
-        else table.take(rows)
-    )
-    scores = {f"score_{name}": part.astype(float) for name, part in scorer.parts(rows).items()}
     answers = [name + suffix for name in _ATTRIBUTES for suffix in ("", "_sure")]
-    return found[["vehicle_id", "car_id", "path"]].assign(
-        survey=scorer.index.survey.location,
-        score=totals.astype(float),
-        good=totals >= GOOD_SCORE,
-        **scores,
-        **found[answers + _WHEREABOUTS],
-    )
+    table = scorer.index.vehicles[[*_IDS, *answers, *_WHEREABOUTS]]
+    # Row by row: taking from a chunked text column would first join all its chunks.
+    found = pd.concat(table[row : row + 1] for row in rows) if 0 < len(rows) < 100 else table.take(rows)
+    scores = {
+        "survey": scorer.index.survey.location,
+        "score": totals.astype(float),
+        "good": totals >= GOOD_SCORE,
+    }
+    scores |= {f"score_{name}": part.astype(float) for name, part in scorer.parts(rows).items()}
+    parts = found[_IDS], pd.DataFrame(scores, found.index), found.drop(columns=_IDS)
+    return pd.concat(parts, axis=1)

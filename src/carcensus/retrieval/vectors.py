@@ -5,6 +5,7 @@ Whitening turns down whatever varies most across the survey, which leaves what s
 """
 
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Self
 
@@ -18,6 +19,8 @@ from carcensus.vision.encoder import unit_rows
 
 FIT_ROWS = 20_000
 ROWS_AT_ONCE = 16_384
+QUERY_LEVELS = 8191
+"""Whole numbers multiply twice as fast as floats. With this many levels their sums fit in 32 bits."""
 
 
 @dataclass(frozen=True)
@@ -39,19 +42,25 @@ class Vectors:
 
     def cosines(self, vector: NDArray, rows: NDArray[np.intp]) -> NDArray[np.float32]:
         """The cosine, after whitening, between `vector` and each of `rows`."""
-        return self._dots(unit_rows((vector - self.mean) @ self.whiten), rows) / self.length[rows].clip(1)
+        return self._dots(unit_rows((vector - self.mean) @ self.whiten), rows, self._per_length)
 
     def products(self, vector: NDArray, rows: NDArray[np.intp]) -> NDArray[np.float32]:
         """The plain dot product of `vector` with each of `rows`."""
-        return self._dots(self.unwhiten @ vector, rows) * self.step[rows] + self.mean @ vector
+        return self._dots(self.unwhiten @ vector, rows, self.step) + self.mean @ vector
 
     def vector(self, row: int) -> NDArray[np.float32]:
         return self.mean + self.unwhiten @ self.codes[row] * self.step[row]
 
-    def _dots(self, vector: NDArray, rows: NDArray[np.intp]) -> NDArray[np.float32]:
+    @cached_property
+    def _per_length(self) -> NDArray[np.float32]:
+        return 1 / self.length.clip(1)
+
+    def _dots(self, vector: NDArray, rows: NDArray[np.intp], scales: NDArray) -> NDArray[np.float32]:
+        step = max(np.abs(vector).max(), 1e-12) / QUERY_LEVELS
+        whole = np.rint(vector / step).astype(np.int16)
         parts = np.array_split(rows, len(rows) // (4 * ROWS_AT_ONCE) + 1)
-        vector = vector.astype(np.float32)
-        return np.concatenate(list(map_in_order(lambda part: _dots(self.codes, part, vector), parts)))
+        dots = map_in_order(lambda part: _dots(self.codes, part, whole, scales), parts)
+        return np.concatenate(list(dots)) * np.float32(step)
 
 
 def write_vectors(path: Path, vectors: NDArray, *, ridge: float) -> None:
@@ -95,12 +104,12 @@ def _chunks(vectors: NDArray) -> list[NDArray]:
 
 @njit(cache=True, fastmath=True, nogil=True)
 def _dots(
-    codes: NDArray[np.int8], rows: NDArray[np.intp], vector: NDArray[np.float32]
+    codes: NDArray[np.int8], rows: NDArray[np.intp], vector: NDArray[np.int16], scales: NDArray[np.float32]
 ) -> NDArray[np.float32]:
     dots = np.empty(len(rows), np.float32)
     for at, row in enumerate(rows):
-        code, total = codes[row], np.float32(0)
+        code, total = codes[row], np.int32(0)
         for column in range(len(vector)):
-            total += np.float32(code[column]) * vector[column]
-        dots[at] = total
+            total = np.int32(total + np.int32(code[column]) * np.int32(vector[column]))
+        dots[at] = total * scales[row]
     return dots

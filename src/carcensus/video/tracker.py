@@ -17,7 +17,7 @@ from carcensus.vision.detections import DEFAULT_MIN_P, intersections
 MIN_BIRTH_PX = 12.0
 """Smaller specks on the horizon come and go, and each return would be a new vehicle."""
 MAX_WEAK_COST = 0.55
-"""A weak box is often of two vehicles or half of one, so it must fit its track closely."""
+"""A weak box is often of two vehicles or half of one, so it must fit a confirmed track closely."""
 ONE_SIDED_COST = 0.3
 MISSED_COST = 0.15
 
@@ -95,7 +95,9 @@ class Tracker:
                 # Mostly behind another vehicle, or only a part of it: a later detection will tell which.
                 if not rides_with(step.boxes, [each.boxes for each in steps]):
                     steps.append(step)
-        known = [paths[row].boxes for row in matches] + [step.boxes for step in steps]
+        # An unconfirmed track that went undetected may have drifted, so it must not hide a real vehicle.
+        known = [paths[row].boxes for row in matches if self.tracks[row].confirmed]
+        known += [step.boxes for step in steps if step.track.confirmed]
         for column, candidate in enumerate(found):
             if column in matches.values() or is_part(candidate.path, known):
                 continue
@@ -117,12 +119,14 @@ class Tracker:
             return costs
         costs[:] = path_costs(paths, [each.path for each in found], limits)
         costs[[Link.BACKWARD, Link.FORWARD]] += ONE_SIDED_COST
-        costs[(costs > MAX_WEAK_COST) & [each.p_car < DEFAULT_MIN_P for each in found]] = np.inf
+        weak = np.array([each.p_car < DEFAULT_MIN_P for each in found])
         colours = np.array([_colour(each.patch) for each in found])
         headings = np.array([_heading(each.path.end) for each in found])
         followed = np.array([each.path.followed for each in found])
         for track, path, links in zip(self.tracks, paths, costs.swapaxes(0, 1), strict=True):
             links[:] += MISSED_COST * (track.spot is None and track.detected_s < track.motion.time_s)
+            if track.confirmed:
+                links[weak & (links > MAX_WEAK_COST)] = np.inf
             seen_together = (followed & path.followed).any(axis=1)
             if not in_view(path.boxes[-1], limits):  # it has left, and what is at the edge now is arriving
                 links[:, ~seen_together] = np.inf
@@ -187,7 +191,7 @@ def _is_new_vehicle(found: Candidate, tracks: Sequence[Track]) -> bool:
     if travel >= 1 and found.p_car >= DEFAULT_MIN_P and not found.path.cut.any():
         return True
     # The part of a known vehicle that shows beside a passing one is not another vehicle.
-    unseen = [track for track in tracks if track.detected_s < found.now.time_s]
+    unseen = [track for track in tracks if track.confirmed and track.detected_s < found.now.time_s]
     last = np.reshape([track.motion.box for track in unseen], (-1, 4))
     places = np.reshape([track.motion.at(found.now.time_s) for track in unseen], (-1, 4))
     if found.path.cut.any():  # nor is the tail of one that is leaving, somewhere between seen and expected
