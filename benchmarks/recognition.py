@@ -98,7 +98,9 @@ def main() -> None:
         for quality in given.quality:
             for model in given.model:
                 recogniser = Recogniser(quality=quality, model=model, int8=not given.fp32)
-                adapter = digest(recogniser.pack.part(f"{quality}_adapter"))[:8]
+                adapter = digest(recogniser.pack.part("fast_adapter") | recogniser.pack.part("best_adapter"))[
+                    :8
+                ]
                 survey = given.work / f"{name}-{given.every}-{quality}-{adapter}{'-fp32' * given.fp32}"
                 embeddings, sizes_px = embedded(labels.path, survey, recogniser)
                 table[name, quality, model] = scores_of(labels, embeddings, sizes_px, recogniser)

@@ -84,3 +84,10 @@ def test_a_damaged_compiled_network_is_built_again(tmp_path, monkeypatch):
     (blob,) = tmp_path.glob("compiled/*.blob")
     blob.write_bytes(blob.read_bytes()[:-9] + b"damaged!!")
     assert (run(), len(builds)) == (7, 2)
+
+
+def test_best_fuses_both_encoders_on_small_crops_only(crops, recogniser):
+    sized = [crops[0].resize((80, 50)), crops[0].resize((240, 150))]
+    full = Encoder(load_pack("base"), quality="best").embed(sized)
+    expected = [unit_rows(full[0] + recogniser.encoder.embed(sized[:1])[0]), full[1]]
+    np.testing.assert_allclose(Encoder(load_pack(), quality="best").embed(sized), expected, atol=1e-5)

@@ -20,6 +20,8 @@ SMALL_GRID, LARGE_GRID = (5, 7), (7, 9)
 SMALL_BELOW_PX = 90
 """A crop under this size holds no more detail than the small grid does."""
 UNADAPTED_FAST_GRID = (10, 10)
+FUSED_BELOW_PX = 130
+"""The distilled encoder has learnt to see past low resolution, so `best` asks it too about smaller crops."""
 
 
 def unit_rows(vectors: NDArray) -> NDArray[np.float32]:
@@ -69,6 +71,10 @@ def encoder_ranges(crops: Sequence[Image.Image], grid: Grid, adapter: Weights) -
     return {name: values for name, values in ranges.items() if name.startswith(("encoder", "head.key_value"))}
 
 
+def is_fused(crop: Image.Image) -> bool:
+    return crop.width * crop.height < FUSED_BELOW_PX**2
+
+
 class Encoder:
     """`best` reads 196 patches of a crop. `fast` reads 35 or 63, through the pack's distilled adapter."""
 
@@ -83,6 +89,9 @@ class Encoder:
             self._small, self._large = SMALL_GRID, LARGE_GRID
         else:
             self._small = self._large = UNADAPTED_FAST_GRID
+        self._distilled = None
+        if quality == "best" and pack.part("fast_adapter"):
+            self._distilled = Encoder(pack, quality="fast", device=device, workers=workers, int8=int8)
         ranges = (pack.part(f"{quality}_ranges") or shipped_ranges("encoder")) if int8 else None
         self._runners = {
             grid: runtime.Runner(image_network(grid, adapter, ranges), device=device, workers=workers)
@@ -95,6 +104,8 @@ class Encoder:
         else:
             for runner in self._runners.values():
                 runner.load()
+        if self._distilled:
+            self._distilled.load()
 
     def embed(self, crops: Sequence[Image.Image]) -> NDArray[np.float32]:
         """(n, EMBEDDING_SIZE) unit vectors of RGB crops."""
@@ -107,4 +118,8 @@ class Encoder:
         for grid in set(grids):
             rows = [row for row, own in enumerate(grids) if own == grid]
             embeddings[rows] = self._runners[grid](as_pixels([crops[row] for row in rows], grid))[0][:, 0]
+        if self._distilled and (small := [row for row, crop in enumerate(crops) if is_fused(crop)]):
+            embeddings[small] = unit_rows(embeddings[small]) + self._distilled.embed(
+                [crops[r] for r in small]
+            )
         return unit_rows(embeddings)
