@@ -96,7 +96,8 @@ def heads(data: Path, work: Path) -> dict:
     others_table = saved(others, work / "others.csv")
     print(f"{len(photos)} photos, {len(street)} street examples, {len(dev)} dev crops, {len(others)} others")
 
-    choices = {"none": (), **{name: (name,) for name in TECHNIQUES if name != "blur"}, "all": TECHNIQUES}
+    # Blur is Nafzi et al.'s, so it is measured on their networks.
+    choices = {"none": (), **{name: (name,) for name in TECHNIQUES if name != "blur"}}
     packs = {
         name: trained(train_table, work / name, without=set(TECHNIQUES) - set(used))
         for name, used in choices.items()
@@ -105,10 +106,9 @@ def heads(data: Path, work: Path) -> dict:
     for name, pack in ({"untrained": "base"} | packs).items():
         table[name] = {
             "clean": measured(dev_table, pack, "model").accuracy,
-            "street-56": measured(dev_table, pack, "model", street_px=56).accuracy,
-            "loose boxes": measured(loose, pack, "model").accuracy,
+            "in streets": measured(loose, pack, "model").accuracy,
         }
-        if name in ("untrained", "all"):
+        if name in ("untrained", "none"):
             row = measured(others_table, pack, "model")
             table[name] |= {"other models": row.accuracy, "their ECE": row.calibration_error}
     return table

@@ -23,6 +23,8 @@ class RememberedEncoder:
     def __init__(self, recogniser: Recogniser) -> None:
         quality, provenance = recogniser.quality, recogniser.provenance
         fitted = [digest(recogniser.pack.part(f"{quality}_{part}")) for part in ("adapter", "ranges")]
+        if recogniser.pack.part("fast_adapter"):  # `best` asks it too, about small crops
+            fitted += [digest(recogniser.pack.part(part)) for part in ("fast_adapter", "fast_ranges")]
         recipe = repr([__version__, recogniser.space_id, provenance["runtime"], fitted])
         self._encoder = recogniser.encoder
         self.folder = cache_dir("embeddings", f"{quality}-{hashlib.sha256(recipe.encode()).hexdigest()[:16]}")
