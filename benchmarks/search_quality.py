@@ -75,9 +75,10 @@ def main() -> None:
     given = options.parse_args()
     for quality in given.quality:
         recogniser = replaying(quality)
+        adapter = digest(recogniser.pack.part("fast_adapter") | recogniser.pack.part("best_adapter"))[:8]
         for name in given.sets:
             labels = datasets.dev_crops(name, given.data, given.work)
-            kept = given.work / f"{name}-1-{quality}-{digest(recogniser.pack.part(f'{quality}_adapter'))[:8]}"
+            kept = given.work / f"{name}-1-{quality}-{adapter}"
             if "camera" in labels:
                 scores = reidentification(labels, kept, recogniser)
             else:
