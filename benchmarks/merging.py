@@ -4,7 +4,7 @@
 
 The street has 1,500 panoramas 25 m apart and 4,500 parked cars with independent prices, each seen three
 times. Fixes are off by 3 m, headings by 4 degrees and ranges by 15%. The embeddings are simulated, with the
-cosines usual on real photos: 0.88 between views of one car, and 0.70 between cars.
+cosines usual on real photos: 0.93 between views of one car, and 0.78 between cars.
 """
 
 import tempfile
@@ -37,7 +37,7 @@ def street(folder: Path, *, headings: bool, planted: bool) -> dict[str, float]:
         images if headings else images.drop(columns="heading_deg"),
         cars.assign(class_index=classes[cars.vehicle]),
         catalog=catalog,
-        embeddings=looks(cars.vehicle, same=0.88),
+        embeddings=looks(cars.vehicle),
     )
     default, paper = (carcensus.segregation(survey, weights=weights) for weights in (None, "paper"))
     return {

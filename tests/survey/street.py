@@ -14,7 +14,7 @@ def position(east_m, north_m):
     return geo.moved(*ORIGIN, np.degrees(np.arctan2(east_m, north_m)), np.hypot(east_m, north_m))
 
 
-def looks(identities, *, same=0.9, unlike=0.7, seed=0):
+def looks(identities, *, same=0.93, unlike=0.78, seed=0):
     """Embeddings whose cosine is `same` between sightings of one identity and `unlike` between others."""
     identities, random = np.asarray(identities), np.random.default_rng(seed)
 

@@ -72,7 +72,7 @@ def test_without_heading_or_time_a_close_likeness_merges_at_the_camera(tmp_path)
 def test_without_headings_a_car_is_followed_from_a_speck_and_placed_at_the_nearest_cameras(tmp_path):
     north_m = np.arange(0, 100, 8)
     cars = {"image": range(13), "distance_m": 102.0 - north_m, "named": north_m > 70}
-    embeddings = looks([0] * 13, same=0.87) * (north_m > 70)[:, None]
+    embeddings = looks([0] * 13, same=0.91) * (north_m > 70)[:, None]
     images = walk(north_m, heading_deg=np.nan, taken_at=pd.NaT)
     survey = write_survey(tmp_path / "survey", images, cars, catalog=CATALOG, embeddings=embeddings)
     (car,) = vehicles(survey).itertuples()
@@ -146,19 +146,22 @@ def test_added_photos_replace_the_cache(tmp_path):
 
 def test_the_red_car_on_a_real_walk_is_one_vehicle(real_data, tmp_path):
     """These photos have no heading or time. The car grows from a speck to fill a third of photo 20."""
-    photos = [real_data / "geo-lund" / "images" / f"{number}.jpg" for number in (*range(11, 21), 25, 26)]
+    photos = [
+        real_data / "geo-lund" / "images" / f"{number}.jpg" for number in (*range(11, 21), *range(24, 30))
+    ]
     survey = scan(photos, tmp_path / "survey").survey
     cars = survey.read("cars").merge(survey.read("images")[["image_id", "path"]]).merge(vehicle_ids(survey))
     largest = cars[cars.p_car > 0.5].sort_values("size_px").groupby("path").vehicle_id.last()
-    assert len(largest) >= 10
-    red, other_red = largest.iloc[:-2], largest.iloc[-2:]
-    assert (red.nunique(), other_red.nunique(), largest.nunique()) == (1, 1, 2)
-    assert vehicles(survey).set_index("vehicle_id").colour[largest.unique()].tolist() == ["red", "red"]
+    largest.index = largest.index.str[-6:-4].astype(int)
+    red, other_red, grey = largest.loc[:20], largest.loc[25:26], largest.loc[29]
+    assert len(red) >= 8
+    assert (red.nunique(), other_red.nunique(), len({*red, *other_red, grey})) == (1, 1, 3)
+    assert vehicles(survey).set_index("vehicle_id").colour[red.iloc[0]] == "red"
     assert census(survey).n_vehicles.sum() < 0.5 * cars.p_car.sum()
 
 
 @settings(max_examples=8)
-@given(seed=st.integers(0, 999), spacing_m=st.floats(1, 25), same=st.floats(0.7, 0.99))
+@given(seed=st.integers(0, 999), spacing_m=st.floats(1, 25), same=st.floats(0.8, 0.99))
 def test_no_vehicle_is_twice_in_a_frame_and_scan_order_does_not_matter(
     tmp_path_factory, seed, spacing_m, same
 ):

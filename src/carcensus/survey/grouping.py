@@ -26,7 +26,7 @@ from carcensus.vision.detections import EMBEDDING_SIZE
 NEIGHBOURS = 24
 """Frames compared with each frame: enough for six views at one point and at the points either side."""
 FRAMES_AT_ONCE = 2048
-RULES = 3
+RULES = 4
 """Raise this when the rules of merging or the columns of `vehicles` change, so that caches are rebuilt."""
 
 

@@ -25,9 +25,10 @@ UNAIMED_MISFIT = 2.6
 NEAR_M = 45.0
 """Ranges beyond this are too rough to show whether a vehicle moved."""
 
-# The cosine that two embeddings need, by how much geometry supports the pair.
-LIKENESS_IN_PLACE = 0.80
-LIKENESS_IN_REACH = 0.90
+# The cosine that two embeddings need, by how much geometry supports the pair. With the street pack,
+# neighbouring views of one car give 0.90 to 0.98, and two whole cars up to about 0.85.
+LIKENESS_IN_PLACE = 0.87
+LIKENESS_IN_REACH = 0.93
 LIKENESS_OF_CROPS = 0.98
 
 
