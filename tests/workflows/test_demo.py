@@ -31,7 +31,9 @@ def test_the_demo_finds_what_it_drew_and_can_run_again(street, tmp_path, monkeyp
     assert cars.found.mean() >= 0.95
     assert (cars.found_colour == cars.colour).mean() >= 0.85
     assert (cars.found_body == cars.body).mean() >= 0.5
-    assert result.study.census.n_vehicles.tolist() == pytest.approx([15] * 4, abs=2)
+    counts = result.study.census.n_vehicles
+    assert counts.sum() == pytest.approx(60, abs=4)
+    assert counts.nlargest(4).min() >= 10  # a block of 15 may reach into a second cell
     assert "drawn, not photographed" in str(result) and "carcensus run" in str(result)
     assert demo.CREDIT in result.study.report.read_text(encoding="utf-8")
     assert Image.open(result.picture).width > 1900

@@ -25,7 +25,8 @@ def crop(frame: Frame, box: ArrayLike, *, margin: float = 0.0) -> Image.Image:
         left, top = np.clip(corners[0].round(), 0, np.subtract(frame.pixels.size, 1))
         right, bottom = np.clip(corners[1].round(), [left + 1, top + 1], frame.pixels.size)
         return frame.pixels.crop((left, top, right, bottom))
-    yaw, pitch = map(float, frame.sphere.to_angles(*corners.mean(axis=0), frame.size))
+    centre_x, centre_y = corners.mean(axis=0)
+    yaw, pitch = map(float, frame.sphere.to_angles(centre_x, centre_y, frame.size))
     focal_px = frame.pixels.height / math.radians(frame.sphere.top_deg - frame.sphere.bottom_deg)
     edge = frame.sphere.to_angles(*outline(corners), frame.size)
     seen = bounds(*Camera(yaw, pitch, focal_px, (0, 0)).to_pixels(*edge))[0]

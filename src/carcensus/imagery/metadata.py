@@ -21,7 +21,7 @@ _GPANO = re.compile(r"""GPano:(\w{1,40})(?:\s{0,9}=\s{0,9}["']|>)\s{0,99}([^"'<\
 
 def orientation(image: Image.Image) -> int:
     """The EXIF orientation, 1 to 8, that is still to be applied after Pillow has loaded the pixels."""
-    value = _directory(image, None).get(Base.Orientation)
+    value: Any = _directory(image, None).get(Base.Orientation)
     return int(value) if value in range(1, 9) and image.format != "TIFF" else 1
 
 

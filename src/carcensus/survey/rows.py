@@ -62,7 +62,7 @@ def manifest_stamp(said: Capture) -> int | None:
 
 
 def capture_columns(capture: Capture) -> dict[str, Any]:
-    offset = capture.taken_at and capture.taken_at.utcoffset()
+    offset = capture.taken_at.utcoffset() if capture.taken_at else None
     return {
         "lat": capture.lat,
         "lon": capture.lon,
@@ -154,7 +154,7 @@ def appearance_columns(appearance: Appearance) -> dict[str, pa.Array]:
         "top_classes": _lists(appearance.top_classes, named),
         "top_p": _lists(appearance.top_p, named),
         "rest_p": pa.array(np.where(named, 1 - appearance.top_p.sum(1), 1).clip(0)),
-        "colour_p": _lists(appearance.colour_p, appearance.colour_p.any(1)),
+        "colour_p": _lists(appearance.colour_p, appearance.colour_p.sum(axis=1) > 0),
         "embedding": pa.array([row.tobytes() if row.any() else None for row in embeddings], pa.binary()),
     }
 

@@ -105,7 +105,7 @@ def scan(
         require_extra("ray", "ray", "Scanning with Ray")
     folder, video = Folder(output), video or VideoOptions()
     items = _listed(inputs, columns, folder)
-    running = {"device": device, "workers": workers}
+    running: dict[str, Any] = {"device": device, "workers": workers}
     if is_survey(folder):
         survey = Survey(output)
         refuse_conflicts(survey, quality=quality, cropped=cropped, catalog=catalog)
@@ -114,7 +114,7 @@ def scan(
             models()  # refuses any pack but the survey's own under a new name
     else:
         require_unused(folder)
-        chosen = {"quality": quality, "model": model_setting(model)}
+        chosen: dict[str, Any] = {"quality": quality, "model": model_setting(model)}
         # Under Ray the device is the workers'; this machine may have no GPU.
         first = Models(
             make_recogniser, catalog=catalog, **chosen, **(running | {"device": "cpu"} if ray else running)
@@ -156,8 +156,8 @@ def scan(
 
 def _listed(inputs: Any, columns: Mapping[str, str] | None, output: Folder) -> Iterator[Input]:
     """The inputs, less the survey's own files. A mistake in them is raised here, before anything is made."""
-    given = iter([inputs] if isinstance(inputs, str | os.PathLike) else inputs)
-    first = next(given, None)
+    given: Iterator[Any] = iter([inputs] if isinstance(inputs, str | os.PathLike) else inputs)
+    first: Any = next(given, None)
     if isinstance(first, Input):
         if columns:
             raise InputError("column names apply to a manifest, and none of the inputs is one")

@@ -1,6 +1,6 @@
 """`carcensus run`."""
 
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Argument, Option, echo
 
@@ -41,7 +41,7 @@ def command(
     google_agreement: fetch.GoogleAgreement = None,
 ) -> None:
     """Turn photos, or the name of a place, into a census and a report. Run it again to resume."""
-    chosen = locals() | {"inputs": inputs or None, "columns": parse_columns(column)}
+    chosen: dict[str, Any] = locals() | {"inputs": inputs or None, "columns": parse_columns(column)}
     del chosen["column"]
     with stopping_cleanly():
         echo(carcensus.run(**chosen))

@@ -48,7 +48,7 @@ def shade(
     """(n, 3) colours of points on a car. Vectors are (3, n) and in the car's own frame."""
     material = np.full(len(parts), PAINT)
     shell, wheel = parts == SHELL, parts == WHEEL
-    material[shell] = _shell_materials(body, *points[:, shell], normals[:, shell])
+    material[shell] = _shell_materials(body, *points[:, shell], normals=normals[:, shell])
     material[wheel] = _wheel_materials(body, *points[:, wheel])
     material[(parts == MIRROR) & (normals[0] > 0.5)] = SHADE
     palette = np.array([PAINTS[colour], *_COLOURS, np.multiply(PAINTS[colour], 0.45)], np.float32).T
@@ -69,7 +69,7 @@ def _between(values: NDArray, low: NDArray | float, high: NDArray | float) -> ND
     return (values > low) & (values < high)
 
 
-def _shell_materials(body: Body, x: NDArray, y: NDArray, z: NDArray, normals: NDArray) -> NDArray:
+def _shell_materials(body: Body, x: NDArray, y: NDArray, z: NDArray, *, normals: NDArray) -> NDArray:
     across, top, belt = np.abs(y) / (body.width / 2), body.top(x), body.belt(x)
     side, front, back = np.abs(normals[1]) > 0.6, x < 0.5, x > body.length - 0.35
     nose, tail = body.outline[0][1], min(body.waist[1], body.outline[-2][1])
