@@ -20,8 +20,8 @@ from carcensus.vision.recogniser import QUALITIES
 
 PROMPT_BIAS_SHARE = 0.15
 PLAUSIBLE_SHARE = 0.3
-UNLABELLED_WEIGHT = 0.3
-COLOUR_STIFFNESS = 0.01
+UNLABELLED_WEIGHT = 0.1
+COLOUR_STIFFNESS = 0.003
 NIGHT_SKY, DAY_SKY = 45, 110
 """Brightness of a frame's upper part, of 255. Frames between the two are left out."""
 

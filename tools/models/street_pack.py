@@ -59,7 +59,7 @@ class StreetPack:
         def both(name: str, fast_count: int) -> Embedded:
             return self._embedded(name) + self._embedded(name, pack, "fast", fast_count)
 
-        clean, coloured = self._embedded("cars-stanford"), both("cars-colour", 500)
+        clean, coloured = self._embedded("cars-stanford"), both("cars-colour", 1000)
         street, degraded = both("street-large", 250) + both("street-any", 250), both("degraded", 2500)
         # `best` as it will run: the teacher's embeddings are reused rather than made again.
         full, distilled = (np.flatnonzero(degraded.labels.quality == quality) for quality in ("best", "fast"))

@@ -39,7 +39,7 @@ def mapped_views(pictures: Sequence[BoxedPicture], count: int, *, seed: int = 0)
     rng, views = np.random.default_rng(seed), []
     network = runtime.Runner(detector_network({}, maps=True), device="cpu", workers=1)
     with track("Reading pictures", count) as advance:
-        for row in np.resize(rng.permutation(len(pictures)), count):
+        for row in np.resize(rng.permutation(len(pictures)), count).tolist():
             picture = pictures[row]
             view, boxes, in_sight = random_view(picture.open(), picture.boxes, VIEW_SIZE, rng)
             maps = network(np.asarray(view)[None], detr.positions(*VIEW_SIZE[::-1]))

@@ -78,7 +78,7 @@ class Heads:
 
     def appearance(self, embeddings: NDArray, sizes_px: NDArray, kinds: NDArray | None = None) -> Appearance:
         embeddings = unit_rows(embeddings)
-        seen = embeddings.any(axis=1)
+        seen = np.count_nonzero(embeddings, axis=1) > 0
         subject_p = self.subject_p(embeddings, kinds)
         class_p, readable = self.class_p(embeddings, sizes_px)
         quality = readable * (1 - subject_p[:, SUBJECTS.index("other")]) * seen

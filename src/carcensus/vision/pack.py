@@ -15,7 +15,7 @@ from carcensus.errors import InputError, StorageError
 from carcensus.vision.networks.hub import Weights, digest
 
 FORMAT_VERSION = 1
-DATA = Path(__file__).parent / "data"
+DATA: Path = Path(__file__).parent / "data"
 BUILT_IN = ("street", "base")
 """`street` is the default. `base` holds nothing fitted on research-only data."""
 CARD, TENSORS, CATALOG = "pack.json", "weights.safetensors", "catalog.csv"

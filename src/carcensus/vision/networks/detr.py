@@ -38,7 +38,7 @@ def positions(height_px: int, width_px: int) -> NDArray[np.float32]:
     """Sine position codes of the last map of a picture this size, shape (1, cells, WIDTH)."""
     rows, columns = -(-height_px // STRIDE_PX), -(-width_px // STRIDE_PX)
     periods = 10_000 ** np.linspace(0, 1, WIDTH // 4, endpoint=False)
-    fractions = np.stack(np.mgrid[1 : rows + 1, 1 : columns + 1], -1) / (rows, columns)
+    fractions = np.moveaxis(np.mgrid[1 : rows + 1, 1 : columns + 1], 0, -1) / (rows, columns)
     angles = 2 * np.pi * fractions[..., None] / periods
     return np.stack([np.sin(angles), np.cos(angles)], -1).reshape(1, -1, WIDTH).astype(np.float32)
 
