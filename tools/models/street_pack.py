@@ -11,7 +11,7 @@ from carcensus.training.dense_fit import fit_dense_head, mapped_views
 from carcensus.training.detector_fit import fit_detector_calibration
 from carcensus.training.distil import distil
 from carcensus.vision.detector import Detector
-from carcensus.vision.encoder import LARGE_GRID, Encoder, encoder_ranges, is_fused, unit_rows
+from carcensus.vision.encoder import FUSED_BELOW_PX, LARGE_GRID, Encoder, encoder_ranges, unit_rows
 from carcensus.vision.networks.hub import Weights
 from carcensus.vision.pack import Pack, load_pack
 from carcensus.vision.prompts import class_vectors
@@ -63,7 +63,7 @@ class StreetPack:
         street, degraded = both("street-large", 250) + both("street-any", 250), both("degraded", 2500)
         # `best` as it will run: the teacher's embeddings are reused rather than made again.
         full, distilled = (np.flatnonzero(degraded.labels.quality == quality) for quality in ("best", "fast"))
-        small = np.flatnonzero(degraded.labels.crop[full].map(is_fused))
+        small = np.flatnonzero(degraded.labels.size_px[full] < FUSED_BELOW_PX)
         degraded.vectors[small] = unit_rows(
             degraded.vectors[full[small]] + degraded.vectors[distilled[small]]
         )

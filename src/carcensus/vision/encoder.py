@@ -19,6 +19,8 @@ Grid = tuple[int, int]
 SMALL_GRID, LARGE_GRID = (5, 7), (7, 9)
 SMALL_BELOW_PX = 90
 """A crop under this size holds no more detail than the small grid does."""
+FULL_FROM_PX = 260
+"""A crop this large is rare in a street, and holds the detail that tells unfamiliar models apart."""
 UNADAPTED_FAST_GRID = (10, 10)
 FUSED_BELOW_PX = 130
 """The distilled encoder has learnt to see past low resolution, so `best` asks it too about smaller crops."""
@@ -71,55 +73,44 @@ def encoder_ranges(crops: Sequence[Image.Image], grid: Grid, adapter: Weights) -
     return {name: values for name, values in ranges.items() if name.startswith(("encoder", "head.key_value"))}
 
 
-def is_fused(crop: Image.Image) -> bool:
-    return crop.width * crop.height < FUSED_BELOW_PX**2
-
-
 class Encoder:
-    """`best` reads 196 patches of a crop. `fast` reads 35 or 63, through the pack's distilled adapter."""
+    """`best` reads 196 patches of a crop. `fast` reads 35 or 63 through the pack's distilled adapter."""
 
     def __init__(
         self, pack: Pack, *, quality: str, device: str = "cpu", workers: int = 1, int8: bool = True
     ) -> None:
-        self._hub_name, self._device = pack.hub_encoder, device
-        adapter = pack.part(f"{quality}_adapter")
-        if quality == "best":
-            self._small = self._large = siglip.FULL_GRID
-        elif adapter:
-            self._small, self._large = SMALL_GRID, LARGE_GRID
-        else:
-            self._small = self._large = UNADAPTED_FAST_GRID
-        self._distilled = None
-        if quality == "best" and pack.part("fast_adapter"):
-            self._distilled = Encoder(pack, quality="fast", device=device, workers=workers, int8=int8)
-        ranges = (pack.part(f"{quality}_ranges") or shipped_ranges("encoder")) if int8 else None
-        self._runners = {
-            grid: runtime.Runner(image_network(grid, adapter, ranges), device=device, workers=workers)
-            for grid in (self._small, self._large)
-        }
+        self._hub_name, self._device, self._quality = pack.hub_encoder, device, quality
+        self._distilled = bool(pack.part("fast_adapter"))
+        self._runners = {}
+        for grid in (SMALL_GRID, LARGE_GRID, UNADAPTED_FAST_GRID, siglip.FULL_GRID):
+            part = "best" if grid == siglip.FULL_GRID else "fast"
+            ranges = (pack.part(f"{part}_ranges") or shipped_ranges("encoder")) if int8 else None
+            network = image_network(grid, pack.part(f"{part}_adapter"), ranges)
+            self._runners[grid] = runtime.Runner(network, device=device, workers=workers)
 
     def load(self) -> None:
         if self._hub_name:
             hub_encoder(self._hub_name, self._device)
         else:
-            for runner in self._runners.values():
-                runner.load()
-        if self._distilled:
-            self._distilled.load()
+            for grid in {grid for size_px in (0, SMALL_BELOW_PX) for grid in self._grids(size_px)}:
+                self._runners[grid].load()
 
     def embed(self, crops: Sequence[Image.Image]) -> NDArray[np.float32]:
         """(n, EMBEDDING_SIZE) unit vectors of RGB crops."""
         if self._hub_name and crops:
             return unit_rows(hub_encoder(self._hub_name, self._device).images(crops))
-        grids = [
-            self._small if crop.width * crop.height < SMALL_BELOW_PX**2 else self._large for crop in crops
-        ]
+        wanted = [self._grids(np.sqrt(crop.width * crop.height)) for crop in crops]
         embeddings = np.zeros((len(crops), EMBEDDING_SIZE), np.float32)
-        for grid in set(grids):
-            rows = [row for row, own in enumerate(grids) if own == grid]
-            embeddings[rows] = self._runners[grid](as_pixels([crops[row] for row in rows], grid))[0][:, 0]
-        if self._distilled and (small := [row for row, crop in enumerate(crops) if is_fused(crop)]):
-            embeddings[small] = unit_rows(embeddings[small]) + self._distilled.embed(
-                [crops[r] for r in small]
-            )
+        for grid, runner in self._runners.items():
+            if rows := [row for row, grids in enumerate(wanted) if grid in grids]:
+                embeddings[rows] += unit_rows(runner(as_pixels([crops[row] for row in rows], grid))[0][:, 0])
         return unit_rows(embeddings)
+
+    def _grids(self, size_px: float) -> list[Grid]:
+        """The grids whose embeddings are averaged for a crop of this size."""
+        if not self._distilled:
+            return [siglip.FULL_GRID if self._quality == "best" else UNADAPTED_FAST_GRID]
+        distilled = SMALL_GRID if size_px < SMALL_BELOW_PX else LARGE_GRID
+        if self._quality == "best":
+            return [siglip.FULL_GRID, distilled] if size_px < FUSED_BELOW_PX else [siglip.FULL_GRID]
+        return [distilled if size_px < FULL_FROM_PX else siglip.FULL_GRID]
