@@ -58,10 +58,10 @@ def fit_classes(
 
     weights = np.r_[np.ones(count) if weights is None else weights, np.ones(len(anchors))]
     change = _fit_linear(every, len(trained), loss, CLASS_STIFFNESS, weights)
-    return _with_offsets(pack, catalog.table.class_id[trained].tolist(), change)
+    return with_offsets(pack, catalog.table.class_id[trained].tolist(), change)
 
 
-def _with_offsets(pack: Pack, class_ids: Sequence[str], change: Weights) -> Pack:
+def with_offsets(pack: Pack, class_ids: Sequence[str], change: Weights) -> Pack:
     classes, earlier = pack.part("classes"), pack.card.get("trained_classes", [])
     rows = {class_id: row for row, class_id in enumerate(dict.fromkeys([*earlier, *class_ids]))}
     for name, part in (("offsets", "weight"), ("offset_bias", "bias")):

@@ -5,7 +5,7 @@ from numpy.typing import NDArray
 from scipy.special import softmax
 
 from carcensus.catalogs.catalog import Catalog
-from carcensus.training.fit_heads import SHARPNESS, _with_offsets
+from carcensus.training.fit_heads import SHARPNESS, with_offsets
 from carcensus.vision.encoder import unit_rows
 from carcensus.vision.heads import Heads
 from carcensus.vision.pack import Pack
@@ -43,4 +43,4 @@ def imprint_classes(pack: Pack, catalog: Catalog, embeddings: NDArray, class_row
     if not changes:
         return pack
     weight, bias = (SHARPNESS * np.array(part, np.float32) for part in zip(*changes.values(), strict=True))
-    return _with_offsets(pack, list(changes), {"weight": weight, "bias": bias})
+    return with_offsets(pack, list(changes), {"weight": weight, "bias": bias})

@@ -32,7 +32,7 @@ def calibration_error(p: ArrayLike, right: ArrayLike) -> float:
 
 
 def reliability(p: ArrayLike, right: ArrayLike) -> list[dict[str, float]]:
-    """For each tenth of the range of probabilities that holds any: their number, their mean and the accuracy."""
+    """For each tenth of the probabilities' range that holds any: their number, mean and accuracy."""
     p, right = np.asarray(p, float), np.asarray(right, float)
     bins = np.minimum(p * CALIBRATION_BINS, CALIBRATION_BINS - 1).astype(int)
     members = [bins == number for number in np.unique(bins)]
