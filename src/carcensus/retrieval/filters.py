@@ -50,8 +50,8 @@ class Filters:
             "lat": (self.area, "a position, so none is in any area"),
             "parked": (self.parked, "been seen for long enough to tell parked from moving"),
         }
-        for column, (wanted, what) in needs.items():
-            if wanted is not None and all(table[column].isna().all() for table in tables):
+        for column, (asked, what) in needs.items():
+            if asked is not None and all(table[column].isna().all() for table in tables):
                 raise InputError(f"no vehicle in the survey has {what}")
 
     def allows(self, vehicles: pd.DataFrame) -> NDArray[np.bool_]:

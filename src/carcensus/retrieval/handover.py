@@ -106,7 +106,7 @@ def _description(hit: Mapping[str, Any]) -> str:
 def _whereabouts(hit: Mapping[str, Any]) -> str:
     time = None if pd.isna(hit["first_seen"]) else f"{hit['first_seen']:%Y-%m-%d %H:%M:%S}"
     motion = "parked" if pd.notna(hit["parked"]) and hit["parked"] else hit["direction"]
-    return " ".join(part for part in (time, hit["camera"], motion) if pd.notna(part))
+    return " ".join(str(part) for part in (time, hit["camera"], motion) if pd.notna(part))
 
 
 def _contact_sheet(hits: pd.DataFrame) -> Image.Image:

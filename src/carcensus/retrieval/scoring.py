@@ -85,7 +85,7 @@ class Scorer:
         return scores
 
 
-def _logistic(logits: NDArray[np.float32], embeddings: Vectors, rows: Rows) -> NDArray[np.float32]:
+def _logistic(logits: NDArray, embeddings: Vectors, rows: Rows) -> NDArray[np.float32]:
     """Scores from logits, and 0 for a vehicle that has no embedding. SciPy's expit is not vectorised."""
     return (embeddings.length > 0)[rows] / (1 + np.exp(-logits.clip(-80)))
 
@@ -141,5 +141,5 @@ def _colour_fit(colour_p: NDArray, rows: Rows, fit: NDArray[np.float32]) -> NDAr
         total = np.float32(0)
         for colour in range(len(fit)):
             total += colour_p[row, colour] * fit[colour]
-        scores[at] = min(total, 1) or UNKNOWN
+        scores[at] = min(float(total), 1.0) or UNKNOWN
     return scores

@@ -74,14 +74,14 @@ def write_vectors(path: Path, vectors: NDArray, *, ridge: float) -> None:
             file, {"descr": "|i1", "fortran_order": False, "shape": vectors.shape}
         )
 
-        def encode(start: int) -> NDArray[np.int8]:
+        def encode(start: int) -> bytes:
             rows = slice(start, start + ROWS_AT_ONCE)
             part = unit_rows(vectors[rows].astype(np.float32))
             white = (part - mean) @ whiten * part.any(axis=1, keepdims=True)
             step[rows] = np.abs(white).max(axis=1) / 127
             codes = np.rint(white / step[rows, None].clip(1e-12))
             length[rows] = np.linalg.norm(codes, axis=1)
-            return codes.astype(np.int8)
+            return codes.astype(np.int8).tobytes()
 
         file.writelines(map_in_order(encode, range(0, len(vectors), ROWS_AT_ONCE)))
     with replacing(path) as scratch:

@@ -52,7 +52,7 @@ class Motion:
         """The motion at the last of some boxes, which may run backwards in time."""
         if len(times_s) < 2:
             return cls(times_s[-1], boxes[-1])
-        earlier = np.abs(np.abs(np.subtract(times_s[:-1], times_s[-1])) - VELOCITY_SPAN_S).argmin()
+        earlier = int(np.abs(np.abs(np.subtract(times_s[:-1], times_s[-1])) - VELOCITY_SPAN_S).argmin())
         (x0, y0, size0), (x, y, size) = _place(boxes[earlier]), _place(boxes[-1])
         per = float(size0 * (times_s[-1] - times_s[earlier]))
         return cls(times_s[-1], boxes[-1], ((x - x0) / per, (y - y0) / per, (size - size0) / per))

@@ -57,6 +57,7 @@ class Route:
         return geo.distance_m(self.lat[:-1], self.lon[:-1], self.lat[1:], self.lon[1:])
 
     def position(self, time_s: ArrayLike) -> tuple[Floats, Floats]:
+        time_s = np.asarray(time_s, float)
         lon = np.interp(time_s, self.time_s, np.unwrap(self.lon, period=360))
         return np.interp(time_s, self.time_s, self.lat), (lon + 180) % 360 - 180
 

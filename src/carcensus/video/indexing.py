@@ -94,7 +94,7 @@ class Indexer:
         # A track gets several chances to be detected, so up to 720p the working copy is enough for `fast`.
         sharp = self._recogniser.quality == "best" or math.prod(key.size) > 4 * WORKING_PIXELS
         found = self._recogniser.detect(key.frame() if sharp else Frame(Image.fromarray(key.small), key.size))
-        found = replace(found, boxes=found.boxes / _scale(key))
+        found = replace(found, boxes=(found.boxes / _scale(key)).astype(np.float32))
         return segment, pictures, candidates(found, pictures, segment.times_s)
 
     def _advance(self, segment: Segment, pictures: list[Pyramid], found: list[Candidate]) -> None:
@@ -151,7 +151,7 @@ class Indexer:
         appearance = self._recogniser.describe(pixels, sizes_px, found.kind)
         if (sizes_px >= MIN_NAMED_PX).any():
             fused, track = appearance.embedding.sum(axis=0, keepdims=True), crops[0].track
-            voted = track.votes.argmax(keepdims=True)
+            voted = np.array([track.votes.argmax()])
             track.seen_as = int(self._recogniser.kinds(fused / np.linalg.norm(fused), voted)[0])
         return appearance
 

@@ -86,7 +86,7 @@ def _grid(box: Box, side: int = SIDE) -> Box:
 
 def _halved(patch: Patch) -> Patch:
     rows = patch[:, ::2] + patch[:, 1::2]
-    return (rows[:, :, ::2] + rows[:, :, 1::2]) / 4
+    return ((rows[:, :, ::2] + rows[:, :, 1::2]) / 4).astype(np.float32)
 
 
 @njit(cache=True)
@@ -148,7 +148,7 @@ def _scores(window: Patch, patch: Patch, colour_cost: float) -> NDArray[np.float
         for y in range(high):
             for x in range(wide):
                 weight = np.float32(patch[colour, y, x] - means[colour])
-                own += weight * weight
+                own += float(weight * weight)
                 start = np.uint64((colour * height + y) * stride + x)
                 for at in range(np.uint64(len(products))):
                     products[at] += weight * flat[start + np.uint64(at)]

@@ -77,7 +77,7 @@ class _View:
         for area in self._ignored:
             (x1, y1), (x2, y2) = np.rint(area.clip(0) * shrink).astype(int)
             rgb[y1:y2, x1:x2] = 0
-        return rgb
+        return rgb.astype(np.uint8, copy=False)
 
 
 class Video:

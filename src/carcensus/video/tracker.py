@@ -77,7 +77,7 @@ class Tracker:
         rows, columns = linear_sum_assignment(gains * [0.5 + each.p_car for each in found], maximize=True)
         matches = {row: column for row, column in zip(rows, columns, strict=True) if gains[row, column] > 0}
         steps = [
-            _joined(self.tracks[row], paths[row], found[column], Link(costs[:, row, column].argmin()))
+            _joined(self.tracks[row], paths[row], found[column], Link(int(costs[:, row, column].argmin())))
             for row, column in matches.items()
         ]
         kept = [self.tracks[row] for row in matches]

@@ -113,4 +113,5 @@ class Encoder:
         distilled = SMALL_GRID if size_px < SMALL_BELOW_PX else LARGE_GRID
         if self._quality == "best":
             return [siglip.FULL_GRID, distilled] if size_px < FUSED_BELOW_PX else [siglip.FULL_GRID]
-        return [distilled if size_px < FULL_FROM_PX else siglip.FULL_GRID]
+        # The distilled share keeps a car like itself as it grows from one frame to the next.
+        return [distilled] if size_px < FULL_FROM_PX else [siglip.FULL_GRID, distilled]
