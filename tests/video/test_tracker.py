@@ -15,15 +15,17 @@ from tests.video.simulated import KnownBoxes, Scene, Staged, drawn_background, d
 
 
 @pytest.mark.parametrize(
-    ("view", "frames_per_s", "duration_s"),
-    [("roadside", 2, 16), ("roadside", 10, 20), ("bridge", 5, 16), ("roadside", 60, 5)],
+    ("view", "frames_per_s", "duration_s", "noise"),
+    # The short clip has a flawless detector: docs/video.md says what a missed detection can cost.
+    [("roadside", 2, 16, 1), ("roadside", 10, 20, 1), ("bridge", 5, 16, 1), ("roadside", 60, 5, 0)],
 )
 def test_simulated_traffic_is_counted_and_keeps_its_identity(
-    tmp_path, monkeypatch, view, frames_per_s, duration_s
+    tmp_path, monkeypatch, view, frames_per_s, duration_s, noise
 ):
     scene = Scene(view, duration_s, seed=3)
     path = write_frames(tmp_path / "a.mp4", scene.frames(frames_per_s))
-    survey = KnownBoxes(lambda _, time_s: scene.truth(time_s), monkeypatch).scan([path], tmp_path / "survey")
+    models = KnownBoxes(lambda _, time_s: scene.truth(time_s), monkeypatch, noise=noise)
+    survey = models.scan([path], tmp_path / "survey")
 
     totals = carcensus.count(survey, line=scene.line).table.set_index("direction")["total"]
     directions = ["right", "left"] if view == "roadside" else ["down", "up"]
