@@ -80,11 +80,14 @@ def crop_core_ms(frames: list[BoxedPicture], quality: str) -> float:
 def main() -> None:
     options = datasets.parser(__doc__)
     options.add_argument("baseline_python")
-    options.add_argument("--slow-frames", type=int, default=20, help="frames for the baselines and `best`")
+    options.add_argument(
+        "--slow-frames", type=int, default=20, help="frames for Tuned and `best`; Plain gets half"
+    )
     given = options.parse_args()
     frames = datasets.dev_frames(given.data / "street-bdd")
     few = typical(frames, given.slow_frames)
-    rows = {name: baseline(given.baseline_python, name, few) for name in ("plain", "tuned")}
+    rows = {"plain": baseline(given.baseline_python, "plain", typical(frames, given.slow_frames // 2))}
+    rows["tuned"] = baseline(given.baseline_python, "tuned", few)
     rows |= {quality: scan(frames if quality == "fast" else few, quality) for quality in QUALITIES}
     rows["fast, one core"] = scan(frames, "fast", cores={min(os.sched_getaffinity(0))})
     rows["fast"]["core-ms a crop"] = crop_core_ms(few, "fast")

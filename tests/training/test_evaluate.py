@@ -88,8 +88,9 @@ def test_crops_can_be_shrunk_to_a_streets_size(lot, as_table, tmp_path):
 
 
 def test_an_uncropped_photo_stands_for_its_largest_vehicle(street, as_table):
-    cars = street.cars[:3]
-    largest = cars.loc[[((cars.x2 - cars.x1) * (cars.y2 - cars.y1)).idxmax()]]
+    cars = street.cars
+    areas = (cars.x2 - cars.x1) * (cars.y2 - cars.y1)
+    largest = cars.loc[[(areas / areas.groupby(cars.path).transform("sum")).idxmax()]]
     table = carcensus.label(as_table(largest[["path", "colour"]]))
     assert table.loc[0, ["x1", "y1", "x2", "y2"]].tolist() == pytest.approx(
         largest.iloc[0, 1:5].tolist(), abs=30
