@@ -4,6 +4,7 @@ import sys
 from pathlib import Path
 
 import pytest
+from filelock import FileLock
 from hypothesis import settings
 
 # Two test processes share the cores, and idle BLAS and OpenMP threads spin.
@@ -20,6 +21,13 @@ def real_data():
     if not folder.is_dir():
         pytest.skip("the real data sets (../shared/data) are not beside the checkout")
     return folder
+
+
+@pytest.fixture
+def only_ray(tmp_path_factory):
+    """Keep the test processes from running two Ray clusters on this machine at once."""
+    with FileLock(tmp_path_factory.getbasetemp().parent / "ray.lock"):
+        yield
 
 
 @pytest.fixture(scope="session")

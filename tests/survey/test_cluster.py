@@ -8,6 +8,7 @@ from tests.survey.standin import CRASHING, content, paint, paint_folder, quick_s
 from tests.survey.two_nodes import two_nodes
 
 
+@pytest.mark.usefixtures("only_ray")
 def test_a_cluster_gives_the_local_rows_through_a_killed_driver_a_killed_node_and_a_crash(tmp_path):
     photos, out = paint_folder(tmp_path / "photos", range(160)), tmp_path / "ray"
     paint(photos / "00090-copy.png", 90)

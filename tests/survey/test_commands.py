@@ -44,6 +44,7 @@ def test_merge_counts_a_photo_in_two_surveys_once(scanned, street_survey, cli):
     assert content(Survey(folder / "merged"))[1] == content(street_survey)[1]
 
 
+@pytest.mark.usefixtures("only_ray")
 def test_ray_on_this_machine_gives_the_same_rows(scanned, cli):
     folder, _ = scanned
     options = {"cwd": folder, "env": os.environ | ray_environment()}

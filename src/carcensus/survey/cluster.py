@@ -43,7 +43,9 @@ def examine_on_ray(
         actors, each = _pool(ray.cluster_resources(), options["device"], options["workers"])
         actors = min(actors, total)
         here = NodeAffinitySchedulingStrategy(ray.get_runtime_context().get_node_id(), soft=True)
-        attempts = ray.remote(_Attempts).options(num_cpus=0, scheduling_strategy=here).remote()
+        # Losing this actor must not stop the scan: its counts only hasten the blame for a crash.
+        lasting = {"max_restarts": -1, "max_task_retries": -1, "scheduling_strategy": here}
+        attempts = ray.remote(_Attempts).options(num_cpus=0, **lasting).remote()
         examiner.models.options = options | {"workers": each["num_cpus"]}
         shared = [ray.put(examiner)]  # in a list, so that Ray Data passes the reference and not a copy
         size = max(1, min(PHOTOS_PER_TASK, total // (4 * actors)))
