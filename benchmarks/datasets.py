@@ -13,7 +13,7 @@ from carcensus.imagery.photos import load_frame
 from carcensus.parallel import map_in_order
 from carcensus.training.augment import at_street_size
 from carcensus.training.boxed import BoxedPicture
-from carcensus.vision.recogniser import Recogniser
+from carcensus.vision.recogniser import QUALITIES, Recogniser
 
 VEHICLE_NAMES = {"car", "truck", "bus"}
 
@@ -27,6 +27,16 @@ def parser(description: str | None) -> argparse.ArgumentParser:
         default=Path(tempfile.gettempdir()) / "carcensus-benchmarks",
         help="keeps crops and surveys between runs",
     )
+    return options
+
+
+def accuracy_parser(description: str | None, sets: list[str]) -> argparse.ArgumentParser:
+    options = parser(description)
+    options.add_argument("--quality", nargs="+", default=QUALITIES, choices=QUALITIES)
+    options.add_argument("--model", nargs="+", default=["street"])
+    options.add_argument("--sets", nargs="+", default=sets, choices=sets)
+    options.add_argument("--fp32", action="store_true")
+    options.add_argument("--every", type=int, default=1, help="use only every Nth picture")
     return options
 
 

@@ -21,7 +21,7 @@ from carcensus.training.boxed import BoxedPicture
 from carcensus.training.metrics import average_precision, calibration_error, matches
 from carcensus.vision.detections import DEFAULT_MIN_P, KINDS, MIN_NAMED_PX, Detections, box_sizes, iou
 from carcensus.vision.detector import MIN_P
-from carcensus.vision.recogniser import QUALITIES, Recogniser
+from carcensus.vision.recogniser import Recogniser
 
 SETS = ["street-bdd", "street-kitti"]
 
@@ -91,13 +91,8 @@ def unlabelled_pictures(data: Path) -> dict[str, list[Image.Image]]:
 
 
 def main() -> None:
-    options = datasets.parser(__doc__)
-    options.add_argument("--quality", nargs="+", default=QUALITIES, choices=QUALITIES)
-    options.add_argument("--model", nargs="+", default=["street"])
-    options.add_argument("--sets", nargs="+", default=SETS, choices=SETS)
-    options.add_argument("--fp32", action="store_true")
+    options = datasets.accuracy_parser(__doc__, SETS)
     options.add_argument("--agreement", action="store_true", help="compare with DETR on unlabelled pictures")
-    options.add_argument("--every", type=int, default=1, help="use only every Nth frame")
     given = options.parse_args()
     if given.agreement:
         sets = unlabelled_pictures(given.data)

@@ -18,7 +18,7 @@ from carcensus.survey.rows import as_embeddings
 from carcensus.training.metrics import calibration_error, names_match
 from carcensus.vision.detections import COLOURS, KINDS
 from carcensus.vision.networks.hub import digest
-from carcensus.vision.recogniser import QUALITIES, Recogniser
+from carcensus.vision.recogniser import Recogniser
 
 SETS = ["cars-stanford", "street-96", "street-56", "cars-wikipedia", "cars-colour", "cars-tiny-surveillance"]
 SURVEILLANCE_KINDS = {"bike": "motorcycle", "juggernaut": "truck", "truck": "truck"}
@@ -85,12 +85,7 @@ def scores_of(labels: pd.DataFrame, embeddings: NDArray, sizes_px: NDArray, reco
 
 
 def main() -> None:
-    options = datasets.parser(__doc__)
-    options.add_argument("--quality", nargs="+", default=QUALITIES, choices=QUALITIES)
-    options.add_argument("--model", nargs="+", default=["street"])
-    options.add_argument("--sets", nargs="+", default=SETS, choices=SETS)
-    options.add_argument("--fp32", action="store_true")
-    options.add_argument("--every", type=int, default=1, help="use only every Nth crop")
+    options = datasets.accuracy_parser(__doc__, SETS)
     given = options.parse_args()
     table = {}
     for name in given.sets:

@@ -16,6 +16,7 @@ Fleet = Annotated[
         show_default="by position and date",
     ),
 ]
+FlatFleet = Annotated[str, Option(metavar="us|europe|world|flat|FILE", help="Which cars are common here.")]
 Model = Annotated[
     str | None, Option(metavar="PACK", help="A pack from `train`, `base`, or detector=NAME,encoder=NAME.")
 ]

@@ -74,7 +74,7 @@ def encoder_ranges(crops: Sequence[Image.Image], grid: Grid, adapter: Weights) -
 
 
 class Encoder:
-    """`best` reads 196 patches of a crop. `fast` reads 35 or 63 through the pack's distilled adapter."""
+    """The full encoder, the pack's distilled one, or the mean of both, by quality and the crop's size."""
 
     def __init__(
         self, pack: Pack, *, quality: str, device: str = "cpu", workers: int = 1, int8: bool = True

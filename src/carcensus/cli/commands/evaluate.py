@@ -7,9 +7,7 @@ from typing import Annotated
 from typer import Argument, Option, echo
 
 import carcensus
-from carcensus.cli.options import CatalogFile, Cropped, Device, Json, Model, Quality
-
-FlatFleet = Annotated[str, Option(metavar="us|europe|world|flat|FILE", help="Which cars are common here.")]
+from carcensus.cli.options import CatalogFile, Cropped, Device, FlatFleet, Json, Model, Quality
 
 
 def command(

@@ -6,8 +6,7 @@ from typing import Annotated
 from typer import Argument, Option, echo
 
 import carcensus
-from carcensus.cli.commands.evaluate import FlatFleet
-from carcensus.cli.options import CatalogFile, Cropped, Device, Json, Model, Quality
+from carcensus.cli.options import CatalogFile, Cropped, Device, FlatFleet, Json, Model, Quality
 
 
 def command(
