@@ -73,7 +73,7 @@ def test_ctrl_c_commits_what_is_done(photos, out, monkeypatch):
 
     def interrupt_at_the_fourth(self, outcome):
         if outcome[0].input.path.endswith("4.png"):
-            signal.raise_signal(signal.SIGINT)
+            raise KeyboardInterrupt
         record(self, outcome)
 
     monkeypatch.setattr(recorder.Recorder, "record", interrupt_at_the_fourth)
